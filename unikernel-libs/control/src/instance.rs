@@ -1,0 +1,90 @@
+//! Messages between the orchestrator and an instance, carried by the [control region](crate::region).
+
+use crate::{Peer, routes::Service};
+use alloc::{boxed::Box, string::String, vec::Vec};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    /// The first message, sent once the keeper knows the peer. It may be written before the VM boots.
+    Start(Box<Start>),
+    Routes(Routes),
+    Policy(Policy),
+    /// Sets the wall clock, and is answered by [`Notice::Report`].
+    Ping {
+        unix_nanos: u64,
+    },
+    /// Refuse new calls, finish the others, then exit.
+    Drain {},
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Start {
+    pub peer: Peer,
+    pub service: String,
+    pub namespace: String,
+    /// The length of the executable at [`IMAGE`](crate::region::IMAGE).
+    pub image_bytes: usize,
+    /// `argv`, the program's name first.
+    pub args: Vec<String>,
+    /// `NAME=value`.
+    pub env: Vec<String>,
+    /// The function's memory limit. The VM needs [`RUNTIME_RAM`] more.
+    pub memory_bytes: u64,
+    /// How fast the host's time-stamp counter runs. A guest's runs as fast.
+    pub tsc_hz: u64,
+    pub unix_nanos: u64,
+    /// Fresh from the host's random source: an array of 32 numbers.
+    pub seed: [u8; 32],
+    pub routes: Routes,
+    pub policy: Policy,
+}
+
+/// RAM that a VM has beyond its function's limit. Untouched RAM costs the host nothing.
+pub const RUNTIME_RAM: u64 = 128 << 20;
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Routes {
+    /// They take every call for which `services` has no instance.
+    pub gateways: Vec<Peer>,
+    /// The services of the instance's own namespace.
+    pub services: Vec<Service>,
+}
+
+/// The sidecar's settings.
+#[derive(Debug, Default, Deserialize)]
+pub struct Policy {
+    /// As in [`Service::allow_from`].
+    pub allow_from: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    /// The executable is copied, so its bytes may be dropped from the region.
+    Loaded {},
+    /// The function takes calls.
+    Ready {},
+    Report(Counters),
+    /// The last message; the VM then powers off. `reason` is for people, and empty after a plain `exit`.
+    Exit {
+        code: i32,
+        reason: String,
+    },
+}
+
+/// Totals since the instance started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counters {
+    /// Calls that arrived, denied ones too.
+    pub requests: u64,
+    /// Those that the sidecar turned away.
+    pub denied: u64,
+    /// Those answered with a status of 500 or more.
+    pub errors: u64,
+    /// Calls that the function made.
+    pub calls: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+}

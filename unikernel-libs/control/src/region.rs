@@ -1,0 +1,37 @@
+//! The control region: a memory file that only one instance and the orchestrator map.
+//!
+//! It is an ivshmem device of its own, with two peers. It holds a byte pipe each way and the function's
+//! executable. A pipe carries messages: a little-endian `u32` length of the body, one [`Kind`] byte, the
+//! body. A message may be longer than its pipe. The writer rings after it writes. The reader rings after
+//! it takes half the pipe or more at once, since only then can the writer be waiting.
+
+pub const BYTES: usize = 256 << 20;
+/// Where the executable starts. It may fill the rest of the region.
+pub const IMAGE: usize = 1 << 20;
+
+/// The ivshmem peer ids.
+pub const NODE_PEER: u16 = 0;
+pub const GUEST_PEER: u16 = 1;
+
+/// The offsets of one pipe. `written` and `read` are `u64` counts of bytes that only grow.
+pub struct Pipe {
+    pub written: usize,
+    pub read: usize,
+    pub data: usize,
+    pub capacity: usize,
+}
+
+pub const TO_GUEST: Pipe = Pipe { written: 0, read: 64, data: 64 << 10, capacity: 64 << 10 };
+pub const TO_NODE: Pipe = Pipe { written: 128, read: 192, data: 128 << 10, capacity: 128 << 10 };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    /// A [`Command`](crate::instance::Command) or a [`Notice`](crate::instance::Notice).
+    Json = 0,
+    /// The function's output: any bytes, cut anywhere.
+    Stdout = 1,
+    Stderr = 2,
+    /// One line from the runtime, without its newline.
+    Runtime = 3,
+}
