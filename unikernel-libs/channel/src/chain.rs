@@ -1,0 +1,122 @@
+//! A piece of body in pool buffers.
+
+use alloc::vec::Vec;
+use sure_abi::MAX_CHUNK;
+use sure_pool::layout::BUFFER_BYTES;
+use sure_pool::{Allocator, Pool, Purpose, Segment};
+
+pub const PAGE: usize = 4096;
+pub(crate) const MAX_SEGMENTS: usize = MAX_CHUNK / BUFFER_BYTES;
+
+/// Owned segments that meet at page boundaries, so that they can be mapped as one range of at most
+/// [`MAX_CHUNK`] bytes. Dropping it frees them.
+pub struct Chain<'a> {
+    pool: Pool<'a>,
+    segments: Vec<Segment>,
+}
+
+impl<'a> Chain<'a> {
+    pub(crate) fn empty(pool: Pool<'a>) -> Self {
+        Self { pool, segments: Vec::new() }
+    }
+
+    pub(crate) fn allocate(
+        pool: Pool<'a>,
+        from: &mut Allocator,
+        len: usize,
+        purpose: Purpose,
+    ) -> Option<Self> {
+        if len > MAX_CHUNK {
+            return None;
+        }
+        let mut chain = Self::empty(pool);
+        for start in (0..len).step_by(BUFFER_BYTES) {
+            chain.push(Segment {
+                buffer: from.allocate(purpose)?,
+                offset: 0,
+                len: BUFFER_BYTES.min(len - start),
+            });
+        }
+        Some(chain)
+    }
+
+    pub(crate) fn push(&mut self, segment: Segment) {
+        self.segments.push(segment);
+    }
+
+    pub(crate) fn is_contiguous(&self) -> bool {
+        self.segments
+            .windows(2)
+            .all(|pair| (pair[0].offset + pair[0].len) % PAGE == 0 && pair[1].offset % PAGE == 0)
+    }
+
+    pub(crate) fn take_segments(&mut self) -> Vec<Segment> {
+        core::mem::take(&mut self.segments)
+    }
+
+    pub fn pool(&self) -> Pool<'a> {
+        self.pool
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    pub fn len(&self) -> usize {
+        self.segments.iter().map(|segment| segment.len).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.segments.is_empty()
+    }
+
+    /// Keeps at most `len` bytes from `start` on, and frees the buffers that hold none of them.
+    pub fn keep(&mut self, mut start: usize, mut len: usize) {
+        for segment in &mut self.segments {
+            let skipped = start.min(segment.len);
+            segment.offset += skipped;
+            segment.len = len.min(segment.len - skipped);
+            start -= skipped;
+            len -= segment.len;
+        }
+        for unused in self.segments.extract_if(.., |segment| segment.len == 0) {
+            self.pool.free(unused.buffer);
+        }
+    }
+
+    /// Copies `bytes` to the chain's start, as many as fit.
+    pub fn fill(&mut self, mut bytes: &[u8]) {
+        for segment in &self.segments {
+            let (piece, rest) = bytes.split_at(segment.len.min(bytes.len()));
+            self.pool.write(&segment.buffer, segment.offset, piece);
+            bytes = rest;
+        }
+    }
+
+    /// Copies the bytes from `start` on to `out`, as many as fit, and returns how many.
+    pub fn read(&self, mut start: usize, out: &mut [u8]) -> usize {
+        let mut copied = 0;
+        for segment in &self.segments {
+            let skipped = start.min(segment.len);
+            let len = (segment.len - skipped).min(out.len() - copied);
+            self.pool.read(&segment.buffer, segment.offset + skipped, &mut out[copied..][..len]);
+            start -= skipped;
+            copied += len;
+        }
+        copied
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = alloc::vec![0; self.len()];
+        self.read(0, &mut bytes);
+        bytes
+    }
+}
+
+impl Drop for Chain<'_> {
+    fn drop(&mut self) {
+        for segment in self.segments.drain(..) {
+            self.pool.free(segment.buffer);
+        }
+    }
+}
