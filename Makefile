@@ -1,0 +1,66 @@
+# Entry points: `make run`, `make test`, `make build`. Cargo and Go decide what is out of date.
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+LIBEXEC := build/libexec/sure
+VENV := build/venv
+# The guest kernel gets Cargo runs of its own, or it would share its dependencies' `std` features.
+KERNEL := sure-platform-qemu
+FUNCTION_WORKSPACES := apps tests/functions
+
+.PHONY: build run test lint lint-rust lint-go lint-python test-rust test-go test-system clean
+.PHONY: build-tools run-tools lint-tools test-tools venv
+# Each tool uses every core already, and two package managers must not run at once.
+.NOTPARALLEL:
+
+build: build-tools
+	cargo build --release --locked -p sure-gateway -p sure-keeper
+	cargo build --release --locked -p $(KERNEL)
+	mkdir -p $(LIBEXEC)
+	install -C $(addprefix $(TARGET)/release/,sure-gateway sure-keeper sure-runtime) $(LIBEXEC)
+	go build -C orchestrator -o ../build/bin/sure ./cmd/sure
+
+run: run-tools build
+	build/bin/sure build apps/online-boutique
+	exec build/bin/sure up -f apps/online-boutique/service.yaml --default-route boutique/frontend $(FLAGS)
+
+test: test-tools lint test-rust test-go test-system
+
+lint: lint-rust lint-go lint-python
+
+lint-rust: lint-tools
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --exclude $(KERNEL) --all-targets -- -D warnings
+	cargo clippy --locked -p $(KERNEL) -- -D warnings
+	set -e; for workspace in $(FUNCTION_WORKSPACES); do \
+		(cd $$workspace; cargo fmt --check; cargo clippy --locked --workspace --all-targets -- -D warnings); \
+	done
+
+lint-go: build-tools
+	@unformatted=$$(gofmt -l orchestrator); [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	go vet -C orchestrator ./...
+	go tool -C orchestrator staticcheck ./...
+
+lint-python: venv
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+
+test-rust: build-tools
+	cargo test --locked --workspace --exclude $(KERNEL)
+	RUSTFLAGS='--cfg loom' cargo test --locked --release -p sure-pool --test loom --target-dir $(TARGET)/loom
+	set -e; for workspace in $(FUNCTION_WORKSPACES); do (cd $$workspace; cargo test --locked --workspace); done
+
+test-go: build-tools
+	go test -C orchestrator ./...
+
+test-system: test-tools venv build
+	$(VENV)/bin/pytest $(FLAGS)
+
+build-tools run-tools lint-tools test-tools:
+	@scripts/prepare $(@:-tools=)
+
+venv:
+	@scripts/venv $(VENV)
+
+clean:
+	rm -rf build target $(addsuffix /target,$(FUNCTION_WORKSPACES))

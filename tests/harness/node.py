@@ -1,0 +1,169 @@
+"""A running `sure up`, with a state folder and ports of its own."""
+
+import http.client
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .cli import ROOT, SURE, copy_images, sure
+from .wait import wait_until
+
+# TCG behaves alike on every machine. SURE_ACCEL=kvm runs the same tests on hardware.
+ACCEL = os.environ.get("SURE_ACCEL", "tcg")
+
+
+@dataclass
+class Response:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def text(self) -> str:
+        return self.body.decode()
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+class Node:
+    """Serves `manifests`, each a text or a file, for the length of a `with` block.
+
+    `args` are further flags. Entering waits for the `ready` line, or with `ready=False` only for the ports.
+    `command` replaces `sure up`, and `user` is a uid to run as. Leaving prints the node's output, and its
+    services' logs too if the block raised.
+    """
+
+    port: int
+    admin_port: int
+    process: subprocess.Popen[bytes]
+
+    def __init__(
+        self,
+        *manifests: str | Path,
+        args: Sequence[str] = (),
+        ready: bool = True,
+        command: Sequence[str | Path] = (SURE, "up"),
+        user: int | None = None,
+    ) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="sure-node-"))
+        self._wait_for_ready = ready
+        self._user = user
+        self.state = self._folder / "state"
+        self._command = [*command, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--accel", ACCEL]
+        self._command += args
+        for index, manifest in enumerate(manifests):
+            file = ROOT / manifest if isinstance(manifest, Path) else self._folder / f"service-{index}.yaml"
+            if isinstance(manifest, str):
+                file.write_text(manifest)
+            self._command += ["-f", file]
+
+    def __enter__(self) -> "Node":
+        copy_images(self.state)
+        if self._user is not None:
+            for path in [self._folder, *self._folder.rglob("*")]:
+                os.chown(path, self._user, self._user)
+        try:
+            self.start()
+        except BaseException as error:
+            self.__exit__(type(error))
+            raise
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if hasattr(self, "process"):
+                self.stop()
+        finally:
+            print(self.output())
+            for log in sorted(self.state.glob("logs/*/*.log")) if failure else []:
+                print(f"--- {log.parent.name}/{log.name}\n{log.read_text()[-4000:]}")
+            shutil.rmtree(self._folder)
+
+    def start(self) -> None:
+        """Entering does this. Call it to start again on the same state folder."""
+        with (self._folder / "output").open("wb") as output:
+            self.process = subprocess.Popen(
+                self._command,
+                env={**os.environ, "SURE_STATE": str(self.state)},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                user=self._user,
+                group=self._user,
+                extra_groups=None if self._user is None else [],
+            )
+        # A command that builds first may take long.
+        ports = self.wait_for_output(r"^listening on \S+:(\d+), admin on \S+:(\d+)\n", timeout=500)
+        self.port, self.admin_port = int(ports[1]), int(ports[2])
+        if self._wait_for_ready:
+            self.wait_for_output(r"^ready")
+
+    def stop(self, how: signal.Signals = signal.SIGINT) -> int:
+        """Signals the node, waits for its end and returns its exit status."""
+        self.process.send_signal(how)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
+
+    def output(self) -> str:
+        """All that the node has printed."""
+        return (self._folder / "output").read_text(errors="replace")
+
+    def wait_for_output(self, pattern: str, timeout: float = 60) -> re.Match[str]:
+        def search() -> re.Match[str] | None:
+            ended = self.process.poll() is not None
+            match = re.search(pattern, self.output(), re.MULTILINE)
+            assert match or not ended, f"the node ended without printing {pattern!r}:\n{self.output()}"
+            return match
+
+        return wait_until(search, f"the node to print {pattern!r}", timeout)
+
+    def request(
+        self,
+        host: str,
+        path: str = "/",
+        *,
+        method: str | None = None,
+        body: bytes | Iterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Response:
+        """One request to ingress on a new connection: GET, or POST with a body. An iterable is chunked."""
+        method = method or ("GET" if body is None else "POST")
+        return _exchange(self.port, method, path, body, {"Host": host, **(headers or {})})
+
+    def admin(self, path: str) -> Response:
+        return _exchange(self.admin_port, "GET", path, None, {})
+
+    def status(self) -> Any:
+        """`sure status -o json`."""
+        return json.loads(sure("status", "-o", "json", state=self.state).stdout)
+
+    def instances(self, service: str) -> list[Any]:
+        """The ready instances of the services of that name, from `status`."""
+        return [each for each in self.status()["instances"] if each["service"] == service and each["ready"]]
+
+    def logs(self, service: str, namespace: str = "default") -> str:
+        """`sure logs`."""
+        return sure("logs", service, "-n", namespace, state=self.state).stdout
+
+
+def _exchange(
+    port: int, method: str, path: str, body: bytes | Iterable[bytes] | None, headers: Mapping[str, str]
+) -> Response:
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+    try:
+        connection.request(method, path, body, headers)
+        response = connection.getresponse()
+        return Response(response.status, response.headers, response.read())
+    finally:
+        connection.close()
