@@ -1,0 +1,10 @@
+//! What keepers and gateways need of their host: the orchestrator's socket, and pools with their doorbells.
+
+mod control;
+mod descriptors;
+mod ivshmem;
+mod process;
+
+pub use control::Control;
+pub use ivshmem::SharedPool;
+pub use process::{Inherited, start};
