@@ -42,7 +42,10 @@ impl InProcess {
             "Convert" => currency::convert(decode(request))?.encode_to_vec(),
             "AddItem" => state().carts.add(decode(request))?.encode_to_vec(),
             "GetCart" => state().carts.get(&decode::<GetCartRequest>(request).user_id).encode_to_vec(),
-            "EmptyCart" => state().carts.empty(&decode::<EmptyCartRequest>(request).user_id).encode_to_vec(),
+            "EmptyCart" => {
+                state().carts.empty(&decode::<EmptyCartRequest>(request).user_id);
+                Empty {}.encode_to_vec()
+            }
             "ListRecommendations" => {
                 block_on(recommendation::recommend(self, decode(request)))?.encode_to_vec()
             }
