@@ -1,7 +1,7 @@
 //! Products that a shopper might also like: any that they have not found yet.
 
 use boutique_messages::{
-    Failure, ListProductsRequest, ListRecommendationsRequest, Recommendations, Transport,
+    Failure, ListProductIdsRequest, ListRecommendationsRequest, Recommendations, Transport,
 };
 
 use crate::random::with_rng;
@@ -12,7 +12,7 @@ pub async fn recommend(
     services: &impl Transport,
     request: ListRecommendationsRequest,
 ) -> Result<Recommendations, Failure> {
-    let listing = services.call(&ListProductsRequest {}).await?;
+    let listing = services.call(&ListProductIdsRequest {}).await?;
     let ids = listing.products.into_iter().map(|product| product.id);
     Ok(Recommendations { product_ids: draw(ids, &request.product_ids) })
 }

@@ -11,3 +11,9 @@ pub use money::{CurrencyCode, NANOS_PER_UNIT};
 pub use transport::{Failure, Rpc, Transport};
 
 include!(concat!(env!("OUT_DIR"), "/boutique.rs"));
+
+impl Rpc for ListProductIdsRequest {
+    type Reply = ProductIds;
+    const SERVICE: &'static str = ListProductsRequest::SERVICE;
+    const PATH: &'static str = ListProductsRequest::PATH;
+}
