@@ -49,6 +49,7 @@ pub struct Batch {
     pub submission: u64,
     pub submission_len: u64,
     pub events: u64,
+    /// At least [`MIN_EVENTS`], or 0 to submit without waiting or collecting.
     pub events_capacity: u64,
     /// Wait for an event until this time of `CLOCK_MONOTONIC`, in nanoseconds: 0 not at all, `u64::MAX` for ever.
     pub wait_until: u64,
