@@ -1,0 +1,82 @@
+// Package admin serves a node's two HTTP interfaces: health and metrics at the admin address, and status
+// and logs on the socket in the state folder, which only the node's own user can reach.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"sure/orchestrator/internal/node"
+)
+
+const (
+	maxConnections = 64
+	maxHeaderBytes = 16 << 10
+	clientTimeout  = 10 * time.Second
+)
+
+// ServePublic serves the admin address until stop is called.
+func ServePublic(listener net.Listener, n *node.Node) (stop func()) {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", metricsHandler(n))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !n.Serving() {
+			http.Error(w, "not ready; `sure status` says why", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return serve(listener, &http.Server{Handler: mux, ReadTimeout: clientTimeout, WriteTimeout: clientTimeout})
+}
+
+// ServePrivate serves the state folder's socket until stop is called. [Client] is the other end.
+func ServePrivate(listener net.Listener, n *node.Node) (stop func()) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /status", func(w http.ResponseWriter, r *http.Request) {
+		_ = json.NewEncoder(w).Encode(n.Status(r.Context()))
+	})
+	mux.HandleFunc("GET /logs/{namespace}/{name}", func(w http.ResponseWriter, r *http.Request) {
+		namespace, name := r.PathValue("namespace"), r.PathValue("name")
+		log := n.Log(namespace, name)
+		if log == nil {
+			http.Error(w, fmt.Sprintf("there is no service %s in the namespace %s; "+
+				"`sure status` lists them, and -n chooses the namespace", name, namespace), http.StatusNotFound)
+			return
+		}
+		out := flusher{w}
+		_, _ = out.Write(nil) // The client must not wait for a first line to learn that the log exists.
+		if log.Copy(r.Context(), out, r.URL.Query().Has("follow")) != nil {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	return serve(listener, &http.Server{Handler: mux})
+}
+
+type flusher struct{ http.ResponseWriter }
+
+func (f flusher) Write(bytes []byte) (int, error) {
+	written, err := f.ResponseWriter.Write(bytes)
+	if err == nil {
+		err = http.NewResponseController(f.ResponseWriter).Flush()
+	}
+	return written, err
+}
+
+func serve(listener net.Listener, server *http.Server) (stop func()) {
+	server.ReadHeaderTimeout, server.MaxHeaderBytes = clientTimeout, maxHeaderBytes
+	go server.Serve(netutil.LimitListener(listener, maxConnections))
+	return func() {
+		// Those that follow a log get a moment to read its end.
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = server.Shutdown(ctx)
+		server.Close()
+	}
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+
+	"github.com/spf13/cobra"
+
+	"sure/orchestrator/internal/builder"
+	"sure/orchestrator/internal/libexec"
+	"sure/orchestrator/internal/qemu"
+	"sure/orchestrator/internal/state"
+)
+
+func doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this machine can build and serve functions",
+		Long:  "Check this machine, and say what each finding means. It fails only if no node could run here.",
+		Args:  arguments(0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			var d doctor
+			d.examine(command.Context())
+			if d.failed {
+				return errors.New("no node can run here until the problems above are solved")
+			}
+			return nil
+		},
+	}
+}
+
+type doctor struct{ failed bool }
+
+func (d *doctor) finding(verdict, subject, meaning string) {
+	fmt.Printf("%-8s %-16s %s\n", verdict, subject, meaning)
+}
+
+// require reports on something that a node cannot do without.
+func (d *doctor) require(subject, fine string, err error) bool {
+	if err != nil {
+		d.failed = true
+		d.finding("problem", subject, err.Error())
+	} else {
+		d.finding("ok", subject, fine)
+	}
+	return err == nil
+}
+
+func (d *doctor) examine(ctx context.Context) {
+	folder, err := stateForWriting()
+	hasFolder := d.require("state folder", string(folder), err)
+	programs, err := libexec.Find()
+	installed := d.require("installation", "the gateway, the keeper and the guest runtime are in place", err)
+	emulator, err := qemu.Find(programs.Runtime)
+	if d.require("QEMU", emulator.Version+" at "+emulator.Path, err) && installed && hasFolder {
+		d.examineGuests(ctx, emulator, folder)
+	}
+
+	cpus, _ := os.ReadFile("/proc/cpuinfo")
+	if regexp.MustCompile(`\bospke\b`).Match(cpus) {
+		d.finding("ok", "protection keys", "this host has them, as KVM needs")
+	} else {
+		d.finding("note", "protection keys", "this host has none, which rules out KVM; TCG emulates and enforces them")
+	}
+	if version, err := builder.CheckRust(ctx, "."); err != nil {
+		d.finding("note", "Rust", "only finished executables can be packed: "+err.Error())
+	} else {
+		d.finding("ok", "Rust", version)
+	}
+}
+
+func (d *doctor) examineGuests(ctx context.Context, emulator qemu.QEMU, folder state.Folder) {
+	err := emulator.Probe(ctx, qemu.TCG)
+	if err != nil {
+		err = fmt.Errorf("%w; install QEMU 7.2 or newer", err)
+	}
+	d.require("TCG", "a guest boots under emulation, and has protection keys", err)
+	if err := emulator.ProbeKVM(ctx, folder.AcceleratorMemo()); err != nil {
+		d.finding("note", "KVM", fmt.Sprintf("%v. Nodes will use TCG, where functions compute about ten times slower", err))
+	} else {
+		d.finding("ok", "KVM", "a guest boots at full speed, and has protection keys. Nodes will use it")
+	}
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"sure/orchestrator/internal/admin"
+	"sure/orchestrator/internal/node"
+)
+
+func statusCommand() *cobra.Command {
+	var output, namespace string
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show the running node's services, instances and pools",
+		Args:  arguments(0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := checkChoice("-o", cmp.Or(output, "json"), "json", "yaml"); err != nil {
+				return err
+			}
+			folder, err := stateForReading()
+			if err != nil {
+				return err
+			}
+			status, err := admin.Client{Folder: folder}.Status(command.Context())
+			if err != nil {
+				return err
+			}
+			if namespace != "" {
+				keepNamespace(&status, namespace)
+			}
+			return printStatus(status, output)
+		},
+	}
+	command.Flags().StringVarP(&output, "output", "o", "", "print `json|yaml` instead of tables")
+	command.Flags().StringVarP(&namespace, "namespace", "n", "", "show only this `NAMESPACE`")
+	return command
+}
+
+func keepNamespace(status *node.Status, namespace string) {
+	status.Services = slices.DeleteFunc(status.Services, func(s node.ServiceStatus) bool { return s.Namespace != namespace })
+	status.Instances = slices.DeleteFunc(status.Instances, func(i node.InstanceStatus) bool { return i.Namespace != namespace })
+	status.Pools = slices.DeleteFunc(status.Pools, func(p node.PoolStatus) bool { return p.Domain != namespace })
+}
+
+func printStatus(status node.Status, format string) error {
+	if format == "" {
+		return printTables(status)
+	}
+	text, err := json.MarshalIndent(status, "", "  ")
+	text = append(text, '\n')
+	if err == nil && format == "yaml" {
+		text, err = yaml.JSONToYAML(text)
+	}
+	if err == nil {
+		_, err = os.Stdout.Write(text)
+	}
+	return err
+}
+
+func printTables(status node.Status) error {
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	gateway := "no gateway is running"
+	if len(status.Gateways) > 0 {
+		gateway = fmt.Sprintf("the gateway is process %d", status.Gateways[0].PID)
+	}
+	fmt.Fprintf(out, "VMs run under %s; %s.\n", status.Accelerator, gateway)
+
+	fmt.Fprintln(out, "\nSERVICE\tREADY\tRESTARTS\tREQUESTS\tERRORS\tURL")
+	for _, s := range status.Services {
+		fmt.Fprintf(out, "%s/%s\t%d/%d\t%d\t%d\t%d\t%s\n", s.Namespace, s.Name, s.ReadyInstances, s.WantedInstances,
+			s.Restarts, s.Counters.Requests, s.Counters.Errors, cmp.Or(s.URL, "cluster-local"))
+	}
+	fmt.Fprintln(out, "\nINSTANCE\tREADY\tPID\tREQUESTS")
+	for _, i := range status.Instances {
+		fmt.Fprintf(out, "%s/%s\t%t\t%d\t%d\n", i.Namespace, i.Name, i.Ready, i.PID, i.Counters.Requests)
+	}
+	fmt.Fprintln(out, "\nPOOL\tFREE BUFFERS")
+	for _, pool := range status.Pools {
+		free := "unknown: its keeper does not answer"
+		if pool.Buffers != nil {
+			free = fmt.Sprintf("%d/%d", *pool.Free, *pool.Buffers)
+		}
+		fmt.Fprintf(out, "%s\t%s\n", pool.Domain, free)
+	}
+	for _, s := range status.Services {
+		if s.Failure != "" {
+			fmt.Fprintf(out, "\n%s/%s cannot start: its instance %s. See `sure logs %[2]s -n %[1]s`.\n",
+				s.Namespace, s.Name, s.Failure)
+		}
+	}
+	return out.Flush()
+}

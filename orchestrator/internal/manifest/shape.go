@@ -1,0 +1,131 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// checkShape reports every unknown field and every value of a wrong type. encoding/json would stop at the
+// first, not say where it is, and accept names in any letter case.
+func (r *report) checkShape(value any, wanted reflect.Type, path string) {
+	for wanted.Kind() == reflect.Pointer {
+		wanted = wanted.Elem()
+	}
+	object, isObject := value.(map[string]any)
+	list, isList := value.([]any)
+	switch kind := wanted.Kind(); {
+	case value == nil:
+	case reflect.PointerTo(wanted).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		r.checkLeaf(value, wanted, path)
+	case kind == reflect.Struct && isObject:
+		fields := fieldsOf(wanted)
+		for _, name := range sortedKeys(object) {
+			if field, known := fields[name]; known {
+				r.checkShape(object[name], field, join(path, name))
+			} else {
+				r.refuse(join(path, name), "unknown field; %s", suggest(name, sortedKeys(fields)))
+			}
+		}
+	case kind == reflect.Map && isObject:
+		for _, name := range sortedKeys(object) {
+			r.checkShape(object[name], wanted.Elem(), key(path, name))
+		}
+	case kind == reflect.Slice && isList:
+		for i, item := range list {
+			r.checkShape(item, wanted.Elem(), index(path, i))
+		}
+	default:
+		r.checkLeaf(value, wanted, path)
+	}
+}
+
+func (r *report) checkLeaf(value any, wanted reflect.Type, path string) {
+	err := convert(value, reflect.New(wanted).Interface())
+	if err == nil {
+		return
+	}
+	found, scalar := fmt.Sprintf("%.40v", value), false
+	switch value.(type) {
+	case map[string]any:
+		found = "keys and values"
+	case []any:
+		found = "a list"
+	case string:
+		found = fmt.Sprintf("%q", found)
+	default:
+		scalar = true
+	}
+	switch kind := wanted.Kind(); {
+	case wanted == reflect.TypeFor[resource.Quantity]():
+		r.refuse(path, "expected a quantity such as 128Mi, found %s", found)
+	case reflect.PointerTo(wanted).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		r.refuse(path, "%v", err)
+	case kind == reflect.String && scalar:
+		r.refuse(path, "expected a string, found %s; put it in quotes", found)
+	case kind == reflect.String:
+		r.refuse(path, "expected a string, found %s", found)
+	case kind == reflect.Bool:
+		r.refuse(path, "expected true or false, found %s", found)
+	case kind == reflect.Slice:
+		r.refuse(path, "expected a list, found %s; start each item with \"- \"", found)
+	case kind == reflect.Struct || kind == reflect.Map:
+		r.refuse(path, "expected keys and values, found %s", found)
+	default:
+		r.refuse(path, "expected a whole number (%v), found %s", kind, found)
+	}
+}
+
+func convert(value, target any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, target)
+}
+
+// fieldsOf returns a struct's fields by their names in JSON.
+func fieldsOf(structure reflect.Type) map[string]reflect.Type {
+	fields := map[string]reflect.Type{}
+	for field := range structure.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" && field.Anonymous {
+			maps.Copy(fields, fieldsOf(field.Type))
+		} else if name != "" && name != "-" {
+			fields[name] = field.Type
+		}
+	}
+	return fields
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// suggest names the known word that differs from word in case or by a slip or two, if there is one.
+func suggest(word string, known []string) string {
+	best, least := "", 3
+	for _, candidate := range known {
+		if slips := difference(strings.ToLower(word), strings.ToLower(candidate)); slips < least {
+			best, least = candidate, slips
+		}
+	}
+	if best == "" {
+		return "check its spelling and its indentation"
+	}
+	return fmt.Sprintf("did you mean %s?", best)
+}
+
+// difference is the length of what remains of the longer word without the start and the end that both share.
+func difference(a, b string) int {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return max(len(a), len(b))
+}

@@ -1,0 +1,262 @@
+// Package vm runs one QEMU. A VM boots empty, in one pool, and is given its function afterwards.
+package vm
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"sure/orchestrator/internal/child"
+	"sure/orchestrator/internal/ivshmem"
+	"sure/orchestrator/internal/logs"
+	"sure/orchestrator/internal/region"
+	"sure/orchestrator/internal/wire"
+)
+
+// Config is all that is fixed at boot.
+type Config struct {
+	// Args is QEMU's command line.
+	Args []string
+	Pool *ivshmem.Server
+	Slot int
+	// Output gets each line of the guest and of QEMU, from several goroutines.
+	Output func(source, line string)
+}
+
+// VM is a running or ended guest. Nothing that the guest does can block its methods.
+type VM struct {
+	process *child.Process
+	outbox  outbox
+
+	loaded, ready, done chan struct{}
+
+	mu     sync.Mutex
+	region *region.Region // Nil once the VM has ended.
+	// Why the VM ended, by whoever knew first.
+	ending   string
+	counters wire.Counters
+	reports  uint64
+	reported chan struct{}
+}
+
+// Boot starts QEMU.
+func Boot(config Config) (_ *VM, err error) {
+	var cleanups []func()
+	cleanUp := func() {
+		for _, cleanup := range cleanups {
+			cleanup()
+		}
+	}
+	defer func() {
+		if err != nil {
+			cleanUp()
+		}
+	}()
+	control, err := region.New()
+	if err != nil {
+		return nil, err
+	}
+	cleanups = append(cleanups, control.Close)
+	controlConn, controlEnd, err := child.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(controlEnd)
+	cleanups = append(cleanups, func() { controlConn.Close() })
+	// QEMU reads nothing of the pool until it has this, so the pool's descriptors must not crowd it out.
+	if err := control.Greet(controlConn); err != nil {
+		return nil, err
+	}
+	poolConn, poolEnd, err := child.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(poolEnd)
+	cleanups = append(cleanups, config.Pool.GreetInBackground(poolConn, config.Slot))
+
+	console := logs.NewSplitter(func(line string) { config.Output("qemu", line) })
+	process, err := child.Start(config.Args, console, controlEnd, poolEnd)
+	if err != nil {
+		return nil, err
+	}
+	v := &VM{
+		process:  process,
+		outbox:   outbox{filled: make(chan struct{}, 1)},
+		loaded:   make(chan struct{}),
+		ready:    make(chan struct{}),
+		done:     make(chan struct{}),
+		region:   control,
+		reported: make(chan struct{}),
+	}
+	go func() {
+		v.converse(control, config.Output)
+		console.Flush()
+		cleanUp()
+		close(v.done)
+	}()
+	return v, nil
+}
+
+// converse returns when QEMU is reaped and its last words are heard.
+func (v *VM) converse(control *region.Region, output func(source, line string)) {
+	var both sync.WaitGroup
+	for _, direction := range []func() error{
+		func() error { return v.outbox.deliver(control, v.process.Done()) },
+		func() error { return v.listen(control, output) },
+	} {
+		both.Go(func() {
+			if err := direction(); err != nil && err != io.EOF && err != io.ErrClosedPipe {
+				v.Kill("was stopped: " + err.Error())
+			}
+		})
+	}
+	<-v.process.Done()
+	control.HangUp()
+	both.Wait()
+	v.noteEnding("ended: QEMU " + v.process.Ending())
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.region = nil
+}
+
+func (v *VM) listen(control *region.Region, output func(source, line string)) error {
+	splitters := map[region.Kind]*logs.Splitter{}
+	for kind, source := range map[region.Kind]string{
+		region.Stdout: "stdout", region.Stderr: "stderr", region.Runtime: "runtime",
+	} {
+		splitters[kind] = logs.NewSplitter(func(line string) { output(source, line) })
+		defer splitters[kind].Flush()
+	}
+	for {
+		kind, body, err := control.Receive()
+		if err != nil {
+			return err
+		}
+		if kind != region.JSON {
+			_, _ = splitters[kind].Write(body)
+			if kind == region.Runtime {
+				splitters[kind].Flush()
+			}
+			continue
+		}
+		var notice wire.InstanceNotice
+		if json.Unmarshal(body, &notice) != nil {
+			return region.ErrCorrupt
+		}
+		if err := v.hear(control, notice); err != nil {
+			return err
+		}
+	}
+}
+
+func (v *VM) hear(control *region.Region, notice wire.InstanceNotice) error {
+	switch {
+	case notice.Loaded != nil:
+		closeOnce(v.loaded)
+		return control.DropImage()
+	case notice.Ready != nil:
+		closeOnce(v.ready)
+	case notice.Report != nil:
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.counters = *notice.Report
+		v.reports++
+		close(v.reported)
+		v.reported = make(chan struct{})
+	case notice.Exit != nil:
+		ending := fmt.Sprintf("exited with status %d", notice.Exit.Code)
+		if reason := notice.Exit.Reason; reason != "" {
+			ending += ": " + logs.Printable(reason[:min(len(reason), logs.MaxLine)])
+		}
+		// It has promised to power off, but need not be trusted to.
+		v.Kill(ending)
+	default:
+		return region.ErrCorrupt
+	}
+	return nil
+}
+
+// closeOnce is for a channel that only one goroutine closes.
+func closeOnce(channel chan struct{}) {
+	select {
+	case <-channel:
+	default:
+		close(channel)
+	}
+}
+
+var errEnded = errors.New("the VM has ended")
+
+// Load places the function's executable. [VM.Start] then runs it.
+func (v *VM) Load(executable []byte) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.region == nil {
+		return errEnded
+	}
+	return v.region.PutImage(executable)
+}
+
+// Ping returns when the guest has reported its counters anew, or with an error when it or ctx has ended.
+func (v *VM) Ping(ctx context.Context) error {
+	awaited := v.outbox.ping()
+	for {
+		v.mu.Lock()
+		reports, reported := v.reports, v.reported
+		v.mu.Unlock()
+		if reports >= awaited {
+			return nil
+		}
+		select {
+		case <-reported:
+		case <-v.done:
+			return errEnded
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Counters are those of the last report.
+func (v *VM) Counters() wire.Counters {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.counters
+}
+
+// Kill does not wait. The reason becomes the VM's [VM.Ending], unless it has one.
+func (v *VM) Kill(reason string) {
+	v.noteEnding(reason)
+	v.process.Kill()
+}
+
+func (v *VM) noteEnding(ending string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.ending == "" {
+		v.ending = ending
+	}
+}
+
+// Ending says how the VM ended, such as "exited with status 1". It is valid after Done.
+func (v *VM) Ending() string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.ending
+}
+
+func (v *VM) PID() int { return v.process.PID() }
+
+// Loaded is closed when the guest has booted and copied its executable.
+func (v *VM) Loaded() <-chan struct{} { return v.loaded }
+
+// Ready is closed when the function takes calls.
+func (v *VM) Ready() <-chan struct{} { return v.ready }
+
+// Done is closed when QEMU is reaped and all its output is delivered.
+func (v *VM) Done() <-chan struct{} { return v.done }

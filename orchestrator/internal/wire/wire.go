@@ -1,0 +1,60 @@
+// Package wire holds the messages and constants that the orchestrator shares with instances, keepers and
+// gateways. The Rust crate unikernel-libs/control is the other end, and documents every field.
+package wire
+
+import "encoding/json"
+
+const (
+	PoolBytes  = 512 << 20
+	PoolSlots  = 256
+	KeeperSlot = 0
+	MaxMessage = 4 << 20
+	// RuntimeRAM is what a VM has beyond its function's memory limit.
+	RuntimeRAM = 128 << 20
+)
+
+// Peer is one occupant of a pool's slot.
+type Peer uint32
+
+const (
+	slotRange     = 1024
+	maxGeneration = 1<<32/slotRange - 1
+)
+
+func (p Peer) Slot() int { return int(p % slotRange) }
+
+// NextPeer returns the occupant of slot that follows previous, which is 0 if it never had one.
+func NextPeer(slot int, previous Peer) Peer {
+	generation := previous/slotRange%maxGeneration + 1
+	return generation*slotRange + Peer(slot)
+}
+
+// List is a slice that is never null in JSON.
+type List[T any] []T
+
+func (l List[T]) MarshalJSON() ([]byte, error) {
+	if l == nil {
+		return []byte("[]"), nil
+	}
+	return json.Marshal([]T(l))
+}
+
+// Empty is the body of a message that has no fields.
+type Empty struct{}
+
+// Service is one entry of the routing table.
+type Service struct {
+	Name         string         `json:"name"`
+	Namespace    string         `json:"namespace"`
+	ClusterLocal bool           `json:"cluster_local"`
+	AllowFrom    List[string]   `json:"allow_from"`
+	Revisions    List[Revision] `json:"revisions"`
+}
+
+type Revision struct {
+	Name      string     `json:"name"`
+	Percent   uint32     `json:"percent"`
+	TimeoutMS uint64     `json:"timeout_ms"`
+	Failing   bool       `json:"failing"`
+	Instances List[Peer] `json:"instances"`
+}
