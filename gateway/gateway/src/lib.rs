@@ -1,0 +1,24 @@
+//! The node's data plane, free of I/O: HTTP ingress, and the calls that instances cannot make directly.
+//!
+//! The owner of a [`Gateway`] gives it pools, routes, [transports](Transport) and the time, and rings the
+//! doorbells that it names. The `sure-gateway` program does so with epoll and kernel sockets.
+
+mod dispatch;
+mod gateway;
+pub mod http;
+mod ingress;
+pub mod limits;
+mod outbox;
+mod relay;
+mod routes;
+mod transport;
+
+pub use dispatch::DomainId;
+pub use gateway::Gateway;
+pub use ingress::ConnectionId;
+pub use routes::Routes;
+pub use transport::{Condition, Received, Transport};
+
+/// Pools stay mapped for as long as a gateway runs.
+type Endpoint = sure_channel::Endpoint<'static>;
+type Body<'bytes> = sure_channel::Body<'bytes, 'static>;

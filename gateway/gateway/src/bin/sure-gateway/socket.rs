@@ -1,0 +1,164 @@
+//! A kernel TCP socket as a transport. What it does not take at once is copied, so it holds no pool buffer.
+
+use crate::vectored;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags, Shutdown};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+use sure_channel::Chain;
+use sure_gateway::{Condition, Received, Transport};
+
+const READ_BYTES: usize = 16 << 10;
+/// The most memory that a socket keeps for output while it has none.
+const IDLE_OUTPUT_BYTES: usize = 4 << 10;
+
+pub struct Socket {
+    socket: OwnedFd,
+    condition: Condition,
+    /// Epoll reports edges, so these hold until the socket says otherwise.
+    readable: bool,
+    writable: bool,
+    /// Those from `output_start` on are unsent.
+    output: Vec<u8>,
+    output_start: usize,
+    sent: u64,
+}
+
+impl Socket {
+    pub fn new(socket: OwnedFd) -> Self {
+        Self {
+            socket,
+            condition: Condition::Open,
+            readable: true,
+            writable: true,
+            output: Vec::new(),
+            output_start: 0,
+            sent: 0,
+        }
+    }
+
+    pub fn register(&mut self, epoll: &OwnedFd, token: u64) -> Result<(), Errno> {
+        let interest = EventFlags::IN | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET;
+        epoll::add(epoll, &self.socket, EventData::new_u64(token), interest)
+            .inspect_err(|_| self.condition = Condition::Broken)
+    }
+
+    pub fn note(&mut self, news: EventFlags) {
+        self.readable |= news.intersects(EventFlags::IN | EventFlags::RDHUP | EventFlags::HUP);
+        self.writable |= news.contains(EventFlags::OUT);
+        if news.contains(EventFlags::ERR) {
+            self.condition = Condition::Broken;
+        } else if news.contains(EventFlags::RDHUP) && self.condition == Condition::Open {
+            self.condition = Condition::HalfClosed;
+        }
+    }
+
+    fn after_read(&mut self, result: Result<usize, Errno>, asked: usize) -> Received {
+        match result {
+            Ok(0) => return Received::End,
+            Ok(count) => {
+                // A short read has emptied the socket. But an end that is known already brings no new edge.
+                self.readable = count == asked || self.condition == Condition::HalfClosed;
+                return Received::Bytes(count);
+            }
+            Err(Errno::AGAIN) => self.readable = false,
+            Err(_) => self.condition = Condition::Broken,
+        }
+        Received::Nothing
+    }
+
+    fn can_write(&self) -> bool {
+        self.writable && self.condition != Condition::Broken
+    }
+
+    /// Drops the output that was written, and returns how many bytes beyond it were.
+    fn after_write(&mut self, result: Result<usize, Errno>, offered: usize) -> usize {
+        if result.is_err_and(|error| error != Errno::AGAIN) {
+            self.condition = Condition::Broken;
+        }
+        let count = result.unwrap_or(0);
+        self.writable = count == offered;
+        self.sent += count as u64;
+        let of_output = count.min(self.unsent());
+        self.output_start += of_output;
+        if self.output_start >= self.unsent() {
+            self.output.drain(..std::mem::take(&mut self.output_start));
+        }
+        if self.output.is_empty() && self.output.capacity() > IDLE_OUTPUT_BYTES {
+            self.output = Vec::new();
+        }
+        count - of_output
+    }
+}
+
+impl Transport for Socket {
+    fn condition(&self) -> Condition {
+        self.condition
+    }
+
+    fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    fn receive(&mut self, into: &mut Vec<u8>) -> Received {
+        if !self.readable {
+            return Received::Nothing;
+        }
+        let mut space = [MaybeUninit::uninit(); READ_BYTES];
+        let result = net::recv(&self.socket, &mut space, RecvFlags::empty()).map(|((bytes, _), count)| {
+            into.extend_from_slice(bytes);
+            count
+        });
+        self.after_read(result, READ_BYTES)
+    }
+
+    fn receive_chain(&mut self, into: &mut Chain<'static>) -> Received {
+        let result = vectored::read(self.socket.as_fd(), into);
+        self.after_read(result, into.len())
+    }
+
+    fn send(&mut self, bytes: &[u8]) {
+        self.output.extend_from_slice(bytes);
+    }
+
+    fn send_chain(&mut self, chain: Chain<'static>, then: &[u8]) {
+        let (length, mut written) = (chain.len(), 0);
+        if self.can_write() {
+            let result =
+                vectored::write(self.socket.as_fd(), &self.output[self.output_start..], &chain, then);
+            written = self.after_write(result, self.unsent() + length + then.len());
+        }
+        let end = self.output.len();
+        self.output.resize(end + length.saturating_sub(written), 0);
+        chain.read(written, &mut self.output[end..]);
+        self.output.extend_from_slice(&then[written.saturating_sub(length)..]);
+    }
+
+    fn flush(&mut self) {
+        if self.unsent() > 0 && self.can_write() {
+            let result = net::send(&self.socket, &self.output[self.output_start..], SendFlags::NOSIGNAL);
+            self.after_write(result, self.unsent());
+        }
+    }
+
+    fn unsent(&self) -> usize {
+        self.output.len() - self.output_start
+    }
+
+    fn sent(&self) -> u64 {
+        self.sent
+    }
+
+    fn finish(&mut self) {
+        if net::shutdown(&self.socket, Shutdown::Write).is_err() {
+            self.condition = Condition::Broken;
+        }
+    }
+
+    fn abort(&mut self) {
+        // If this fails, the close is a plain one, which is the next best.
+        let _ = net::sockopt::set_socket_linger(&self.socket, Some(Duration::ZERO));
+    }
+}

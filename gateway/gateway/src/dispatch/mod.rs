@@ -1,0 +1,260 @@
+//! Calls from the gateway to instances, whether for a client or for another instance.
+//!
+//! Whoever opens a call need not know whether it has an instance yet. It may wait for one, or be turned
+//! down and go to another, and all the while it takes body up to its [room](Dispatcher::room).
+
+mod domains;
+mod placement;
+
+pub use domains::{DomainId, Domains};
+
+use crate::http::Refusal;
+use crate::ingress::ConnectionId;
+use crate::outbox::Outbox;
+use crate::relay::RelayId;
+use crate::{Body, Routes, limits};
+use placement::Queue;
+use slotmap::{KeyData, SlotMap};
+use sure_channel::{Chain, Event, Reason, StreamId, What};
+use sure_pool::Purpose;
+use sure_routing::ServiceId;
+
+slotmap::new_key_type! { pub struct CallId; }
+
+/// For whom a call is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Client(ConnectionId),
+    Relay(RelayId),
+}
+
+pub struct NewCall {
+    pub origin: Origin,
+    pub service: ServiceId,
+    /// `NAME.NAMESPACE`, or empty for ingress.
+    pub caller: Vec<u8>,
+    pub head: Vec<u8>,
+    /// The revision's timeout may shorten it.
+    pub deadline: u64,
+}
+
+/// What a call's origin is told. Heads are as the callee sent them, unchecked.
+pub enum Reply<'frame> {
+    Head {
+        status: u16,
+        headers: &'frame [u8],
+        body: Body<'frame>,
+        end: bool,
+    },
+    Body {
+        body: Body<'frame>,
+        end: bool,
+    },
+    Trailers(&'frame [u8]),
+    /// More of the request may have passed, and there may be room for more.
+    Room,
+    /// The call is over. After a whole response, this only means that the rest of the request is unwanted.
+    Failed(Failure),
+}
+
+pub struct Delivery<'frame> {
+    pub origin: Origin,
+    pub call: CallId,
+    pub reply: Reply<'frame>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Reset(Reason),
+    /// The service is gone, or hidden from ingress.
+    NoService,
+    QueueFull,
+    Failing,
+}
+
+impl Failure {
+    /// As an instance is told.
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Reset(reason) => reason,
+            Self::NoService => Reason::NoRoute,
+            Self::QueueFull | Self::Failing => Reason::NotStarted,
+        }
+    }
+
+    /// As a client is told.
+    pub fn refusal(self) -> Refusal {
+        let cause = match self {
+            Self::NoService => return Refusal::UNKNOWN_HOST,
+            Self::Reset(Reason::Failed) => "the function failed during the call (see `sure logs`)",
+            Self::Reset(Reason::Cancelled) => "the function gave up the call without a response",
+            Self::Reset(reason) => reason.describe(),
+            Self::QueueFull => "too many calls are waiting for an instance of the service",
+            Self::Failing => "the service's instances fail to start (see `sure logs`)",
+        };
+        Refusal { status: self.reason().status(), cause }
+    }
+}
+
+struct Call {
+    origin: Origin,
+    /// In the current routes; `None` if they no longer have it.
+    service: Option<ServiceId>,
+    caller: Vec<u8>,
+    head: Vec<u8>,
+    opened: u64,
+    deadline: u64,
+    request: Outbox,
+    place: Place,
+    tries: u32,
+    /// The callee has given a sign of life.
+    started: bool,
+    response_ended: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    /// Only in passing, between the other two.
+    Nowhere,
+    /// Until the routes change, or at the latest until `due`.
+    Queued {
+        ticket: u64,
+        due: u64,
+    },
+    Sent {
+        domain: DomainId,
+        stream: StreamId,
+    },
+}
+
+#[derive(Default)]
+pub struct Dispatcher {
+    pub domains: Domains,
+    routes: Routes,
+    /// Each is open in an endpoint or waits in the queue, so their limits bound this.
+    calls: SlotMap<CallId, Call>,
+    queue: Queue,
+}
+
+impl Dispatcher {
+    pub fn routes(&self) -> &Routes {
+        &self.routes
+    }
+
+    /// Opens a call with the start of its body.
+    pub fn open(&mut self, new: NewCall, body: Body, end: bool, now: u64) -> Result<CallId, Failure> {
+        let NewCall { origin, service, caller, head, deadline } = new;
+        // A small request goes in one frame with its head. A large chain follows it, to be spared a copy.
+        let mut request = Outbox::replayable();
+        let is_small = body.len() <= limits::REPLAY_BYTES;
+        if is_small {
+            request.hold(&body, end);
+        }
+        let id = self.calls.insert(Call {
+            origin,
+            service: Some(service),
+            caller,
+            head,
+            opened: now,
+            deadline,
+            request,
+            place: Place::Nowhere,
+            tries: 0,
+            started: false,
+            response_ended: false,
+        });
+        self.place(id, now)?;
+        if !is_small {
+            self.send(id, body, end);
+        }
+        Ok(id)
+    }
+
+    /// How many bytes of body a call takes now.
+    pub fn room(&self, id: CallId) -> usize {
+        let Some(call) = self.calls.get(id) else { return 0 };
+        call.request.room(match call.place {
+            Place::Sent { domain, stream } => self.domains[domain].endpoint.credit(stream).unwrap_or(0),
+            _ => 0,
+        })
+    }
+
+    /// Buffers in the callee's pool, if it is known and has some to spare.
+    pub fn allocate(&mut self, id: CallId, len: usize) -> Option<Chain<'static>> {
+        let Place::Sent { domain, .. } = self.calls.get(id)?.place else { return None };
+        self.domains[domain].endpoint.allocate(len, Purpose::Call)
+    }
+
+    pub fn send(&mut self, id: CallId, body: Body, end: bool) {
+        let Some(call) = self.calls.get_mut(id) else { return };
+        match call.place {
+            Place::Sent { domain, stream } => {
+                call.request.send(&mut self.domains[domain].endpoint, stream, body, end)
+            }
+            _ => call.request.hold(&body, end),
+        }
+        self.remove_if_over(id);
+    }
+
+    /// Ends the request.
+    pub fn finish(&mut self, id: CallId, trailers: &[u8]) {
+        let Some(call) = self.calls.get_mut(id) else { return };
+        call.request.hold_end(trailers);
+        if let Place::Sent { domain, stream } = call.place {
+            call.request.flush(&mut self.domains[domain].endpoint, stream);
+        }
+        self.remove_if_over(id);
+    }
+
+    /// How many more bytes of the request have gone on to the callee.
+    pub fn take_passed(&mut self, id: CallId) -> usize {
+        self.calls.get_mut(id).map_or(0, |call| call.request.take_passed())
+    }
+
+    /// Says that bytes of the response have left the gateway, so that the callee may send more.
+    pub fn consume(&mut self, id: CallId, bytes: usize) {
+        if let Some(&Call { place: Place::Sent { domain, stream }, .. }) = self.calls.get(id) {
+            self.domains[domain].endpoint.consume(stream, bytes);
+        }
+    }
+
+    /// Ends a call, if it is not over. Its origin hears no more of it.
+    pub fn cancel(&mut self, id: CallId, reason: Reason) {
+        let Some(mut call) = self.calls.remove(id) else { return };
+        self.queue.leave(&mut call);
+        if let Place::Sent { domain, stream } = call.place {
+            self.domains[domain].endpoint.reset(stream, reason);
+        }
+    }
+
+    /// Takes an event of a call's stream, and says what its origin must be told.
+    pub fn on_event<'frame>(&mut self, event: Event<'frame, 'static>, now: u64) -> Option<Delivery<'frame>> {
+        let Event { what, body, end, tag, .. } = event;
+        let id = CallId::from(KeyData::from_ffi(tag));
+        let call = self.calls.get_mut(id)?;
+        let (origin, Place::Sent { domain, stream }) = (call.origin, call.place) else { return None };
+        let reply = match what {
+            What::Reset(reason) => {
+                let reply = self.after_reset(id, reason, now).map_or_else(Reply::Failed, |()| Reply::Room);
+                return Some(Delivery { origin, call: id, reply });
+            }
+            What::Response { status, head } => Reply::Head { status, headers: head, body, end },
+            What::Data => Reply::Body { body, end },
+            What::End { trailers } => Reply::Trailers(trailers),
+            What::Credit(_) => Reply::Room,
+            What::Request { .. } => return None,
+        };
+        call.started = true;
+        call.response_ended |= end;
+        call.request.forget_sent();
+        call.request.flush(&mut self.domains[domain].endpoint, stream);
+        self.remove_if_over(id);
+        Some(Delivery { origin, call: id, reply })
+    }
+
+    fn remove_if_over(&mut self, id: CallId) {
+        if self.calls.get(id).is_some_and(|call| call.response_ended && call.request.is_finished()) {
+            self.calls.remove(id);
+        }
+    }
+}

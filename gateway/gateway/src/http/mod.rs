@@ -1,0 +1,17 @@
+//! HTTP/1.1 and 1.0, to and from the heads and bodies of calls.
+//!
+//! Where the standard lets a recipient be lenient, this is strict: two parsers that read one message in
+//! two ways are how requests get smuggled.
+
+mod body;
+mod fields;
+mod forwarded;
+mod refusal;
+mod request;
+mod response;
+
+pub use body::{BodyDecoder, Decoded};
+pub use forwarded::Client;
+pub use refusal::Refusal;
+pub use request::{Asked, HeadReader, Request};
+pub use response::{BodyEncoder, CONTINUE, Date, Response, STATUS_LINE_START};

@@ -1,0 +1,215 @@
+//! The life of an HTTP/1 connection: one request after another, then a close that loses no response.
+
+use super::exchange::{Exchange, Outcome};
+use super::wire::Wire;
+use super::{ConnectionId, Context};
+use crate::dispatch::{CallId, Reply};
+use crate::http::{Asked, Client, HeadReader, Refusal};
+use crate::{Condition, Received, Transport, limits};
+
+pub struct Connection<T> {
+    id: ConnectionId,
+    client: Client,
+    wire: Wire<T>,
+    phase: Phase,
+}
+
+enum Phase {
+    /// `since` is when the wait began, and then when the head did.
+    Head {
+        reader: HeadReader,
+        since: u64,
+        patience: u64,
+        begun: bool,
+    },
+    Exchange(Exchange),
+    /// The last bytes are leaving.
+    Closing(Close),
+    /// To close with input unread would reset the connection, and the client might lose its response.
+    Lingering {
+        since: u64,
+    },
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Close {
+    /// The client is not expected to send more.
+    Plain,
+    Linger,
+    /// A plain close would pass for the end of the body.
+    Abort,
+}
+
+impl Phase {
+    fn head(since: u64, patience: u64) -> Self {
+        Self::Head { reader: HeadReader::default(), since, patience, begun: false }
+    }
+}
+
+impl<T: Transport> Connection<T> {
+    pub fn new(id: ConnectionId, transport: T, client: Client, now: u64) -> Self {
+        Self { id, client, wire: Wire::new(transport, now), phase: Phase::head(now, limits::HEAD_TIME) }
+    }
+
+    pub fn transport(&mut self) -> &mut T {
+        &mut self.wire.transport
+    }
+
+    pub fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::Closed)
+    }
+
+    /// `None` unless it has no call and owes its client nothing.
+    pub fn awaits_head_since(&self) -> Option<u64> {
+        match self.phase {
+            Phase::Head { since, .. } if self.wire.transport.unsent() == 0 => Some(since),
+            _ => None,
+        }
+    }
+
+    /// When it must [advance](Self::advance) even if nothing happens.
+    pub fn deadline(&self) -> u64 {
+        self.phase_deadline().min(self.wire.stall_deadline())
+    }
+
+    fn phase_deadline(&self) -> u64 {
+        match &self.phase {
+            // The client is still taking its last response, and is held to that alone.
+            Phase::Head { .. } if self.wire.transport.unsent() > 0 => u64::MAX,
+            Phase::Head { since, begun: true, .. } => since + limits::HEAD_TIME,
+            Phase::Head { since, patience, .. } => since + patience,
+            Phase::Exchange(exchange) => exchange.deadline(self.wire.active),
+            Phase::Lingering { since } => {
+                (since + limits::DISCARD_TIME).min(self.wire.active + limits::LINGER_TIME)
+            }
+            Phase::Closing(_) | Phase::Closed => u64::MAX,
+        }
+    }
+
+    pub fn on_reply(&mut self, call: CallId, reply: Reply, context: &mut Context) {
+        if let Phase::Exchange(exchange) = &mut self.phase {
+            exchange.on_reply(call, reply, &mut self.wire, context);
+        }
+    }
+
+    /// Does a bounded amount of work. True if there may be more.
+    pub fn advance(&mut self, context: &mut Context) -> bool {
+        self.flush(context);
+        let has_more = (0..limits::STEPS_PER_TURN).all(|_| self.step(context));
+        let unsent = self.wire.transport.unsent();
+        self.flush(context);
+        if self.wire.transport.condition() == Condition::Broken || self.wire.stall_deadline() <= context.now {
+            self.abandon(context);
+        } else if self.phase_deadline() <= context.now {
+            self.time_out(context);
+            return true;
+        }
+        // A step may have been waiting for those bytes to leave.
+        has_more || self.wire.transport.unsent() < unsent
+    }
+
+    fn flush(&mut self, context: &mut Context) {
+        let was_sending = self.wire.transport.unsent() > 0;
+        self.wire.flush(context.now);
+        match &mut self.phase {
+            Phase::Exchange(exchange) => exchange.return_credit(&self.wire, context),
+            Phase::Head { since, .. } if was_sending => *since = context.now,
+            _ => {}
+        }
+    }
+
+    /// True if it got anywhere.
+    fn step(&mut self, context: &mut Context) -> bool {
+        let wire = &mut self.wire;
+        self.phase = match &mut self.phase {
+            _ if wire.transport.condition() == Condition::Broken => return false,
+            Phase::Head { .. } => return self.read_head(context),
+            Phase::Exchange(exchange) => match exchange.step(wire, context) {
+                Outcome::Moved => return true,
+                Outcome::Waiting => return false,
+                Outcome::Reusable => {
+                    wire.trim_input();
+                    Phase::head(context.now, limits::IDLE_TIME)
+                }
+                Outcome::Close(close) => Phase::Closing(close),
+            },
+            Phase::Closing(_) if wire.transport.unsent() > 0 => return false,
+            Phase::Closing(Close::Abort) => {
+                wire.transport.abort();
+                Phase::Closed
+            }
+            Phase::Closing(Close::Plain) if wire.input.is_empty() && !wire.transport.is_readable() => {
+                Phase::Closed
+            }
+            Phase::Closing(_) => {
+                wire.transport.finish();
+                wire.active = context.now;
+                Phase::Lingering { since: context.now }
+            }
+            Phase::Lingering { .. } => {
+                wire.input.clear();
+                match wire.receive(context.now) {
+                    Received::Bytes(_) => return true,
+                    Received::Nothing => return false,
+                    Received::End => Phase::Closed,
+                }
+            }
+            Phase::Closed => return false,
+        };
+        true
+    }
+
+    fn read_head(&mut self, context: &mut Context) -> bool {
+        let Phase::Head { reader, since, begun, .. } = &mut self.phase else { return false };
+        if self.wire.transport.unsent() > limits::PIPELINE_UNSENT_BYTES {
+            return false;
+        }
+        match reader.read(&mut self.wire.input, &self.client) {
+            Ok(Some(request)) => {
+                self.phase = Phase::Exchange(Exchange::begin(self.id, request, &mut self.wire, context));
+            }
+            Err(refusal) => self.refuse(refusal, context),
+            Ok(None) => {
+                let has_input = !self.wire.input.is_empty();
+                if has_input && !std::mem::replace(begun, true) {
+                    *since = context.now;
+                }
+                match self.wire.receive(context.now) {
+                    Received::Bytes(_) => {}
+                    Received::Nothing if !context.draining => return false,
+                    Received::End if has_input => self.refuse(Refusal::CUT_SHORT, context),
+                    Received::Nothing | Received::End => {
+                        self.wire.input.clear();
+                        self.phase = Phase::Closing(Close::Plain);
+                    }
+                }
+            }
+        }
+        true
+    }
+
+    /// Answers what is no request. Nobody knows where the next one would start, so it is the last.
+    fn refuse(&mut self, refusal: Refusal, context: &mut Context) {
+        context.text.clear();
+        refusal.write(Asked::default(), &context.date, &mut context.text);
+        self.wire.send_head(&context.text);
+        self.phase = Phase::Closing(Close::Linger);
+    }
+
+    fn time_out(&mut self, context: &mut Context) {
+        match &mut self.phase {
+            Phase::Head { begun: true, .. } => self.refuse(Refusal::TOO_SLOW, context),
+            Phase::Exchange(exchange) => exchange.give_up(Refusal::TOO_SLOW, &mut self.wire, context),
+            _ => self.phase = Phase::Closed,
+        }
+    }
+
+    fn abandon(&mut self, context: &mut Context) {
+        if let Phase::Exchange(exchange) = &mut self.phase {
+            exchange.cancel(context);
+        }
+        self.wire.transport.abort();
+        self.phase = Phase::Closed;
+    }
+}

@@ -1,0 +1,294 @@
+//! One request and its response. The two bodies flow at once, and either may end first.
+
+use super::connection::Close;
+use super::wire::Wire;
+use super::{ConnectionId, Context};
+use crate::dispatch::{CallId, Failure, NewCall, Origin, Reply};
+use crate::http::{Asked, BodyDecoder, BodyEncoder, CONTINUE, Decoded, Refusal, Request, Response};
+use crate::{Body, Condition, Received, Transport, limits};
+use sure_channel::{Chain, INLINE_BYTES, Reason};
+
+pub struct Exchange {
+    /// `None` once it has failed or is cancelled. The rest of the request is then read and dropped.
+    call: Option<CallId>,
+    asked: Asked,
+    request: BodyDecoder,
+    /// We are waiting for the client's body, rather than for room for it.
+    wants_body: bool,
+    response: Progress,
+    /// Bytes of the response for which the callee has not had credit.
+    owed: usize,
+    /// Set once the exchange cannot end in good order.
+    close: Option<Close>,
+}
+
+#[derive(Clone, Copy)]
+enum Progress {
+    Awaited,
+    Flowing(BodyEncoder),
+    Sent { at: u64 },
+}
+
+pub enum Outcome {
+    Moved,
+    Waiting,
+    /// It is over, and the connection may take another request.
+    Reusable,
+    Close(Close),
+}
+
+impl Exchange {
+    /// Opens the call, with as much of the body as came with the head.
+    pub fn begin(
+        id: ConnectionId,
+        request: Request,
+        wire: &mut Wire<impl Transport>,
+        context: &mut Context,
+    ) -> Self {
+        let service = context.dispatcher.routes().for_ingress(request.authority());
+        let Request { head, asked, expects_continue, body } = request;
+        let mut exchange = Self {
+            call: None,
+            asked,
+            request: body,
+            wants_body: false,
+            response: Progress::Awaited,
+            owed: 0,
+            close: None,
+        };
+        let decoded = match exchange.request.decode(&mut wire.input, limits::REPLAY_BYTES) {
+            Ok(decoded) => decoded,
+            Err(refusal) => {
+                exchange.give_up(refusal, wire, context);
+                return exchange;
+            }
+        };
+        let opened = service.ok_or(Failure::NoService).and_then(|service| {
+            let new =
+                NewCall { origin: Origin::Client(id), service, caller: Vec::new(), head, deadline: u64::MAX };
+            let end = exchange.request.is_done() && decoded.trailers.is_empty();
+            context.dispatcher.open(new, Body::Bytes(&wire.input[..decoded.data]), end, context.now)
+        });
+        exchange.call = opened.ok();
+        exchange.after_data(&decoded, wire, context);
+
+        let awaits_continue = expects_continue && !exchange.request.is_done();
+        match opened {
+            Ok(_) if awaits_continue => wire.send_head(CONTINUE),
+            Ok(_) => {}
+            // The client may or may not send the body now, so nothing can follow it.
+            Err(failure) if awaits_continue => exchange.give_up(failure.refusal(), wire, context),
+            Err(failure) => exchange.fail(failure.refusal(), wire, context),
+        }
+        exchange
+    }
+
+    /// When the client has been too slow, if it was last `active` then.
+    pub fn deadline(&self, active: u64) -> u64 {
+        match self.response {
+            _ if !self.wants_body => u64::MAX,
+            Progress::Sent { at } if self.call.is_none() => at + limits::DISCARD_TIME,
+            _ => active + limits::STALL_TIME,
+        }
+    }
+
+    pub fn step(&mut self, wire: &mut Wire<impl Transport>, context: &mut Context) -> Outcome {
+        if let Some(close) = self.close {
+            return Outcome::Close(close);
+        }
+        if matches!(self.response, Progress::Awaited) && wire.transport.condition() == Condition::HalfClosed {
+            wire.probe();
+        }
+        let is_answered = matches!(self.response, Progress::Sent { .. });
+        let is_last = !self.asked.keep_alive || context.draining;
+        match self.request.is_done() {
+            true if !is_answered => Outcome::Waiting,
+            true if is_last => Outcome::Close(Close::Plain),
+            true => Outcome::Reusable,
+            false if is_answered && is_last && self.call.is_none() => Outcome::Close(Close::Linger),
+            false => self.pass_request(wire, context).unwrap_or_else(|refusal| {
+                self.give_up(refusal, wire, context);
+                Outcome::Moved
+            }),
+        }
+    }
+
+    /// Passes on one piece of the request's body, or reads one.
+    fn pass_request(
+        &mut self,
+        wire: &mut Wire<impl Transport>,
+        context: &mut Context,
+    ) -> Result<Outcome, Refusal> {
+        let room = self.call.map_or(usize::MAX, |call| context.dispatcher.room(call));
+        if !self.wants_body {
+            // The time for which the function held the client back is not the client's fault.
+            wire.active = context.now;
+        }
+        let decoded = self.request.decode(&mut wire.input, room)?;
+        self.wants_body = room > 0 && !self.request.is_done();
+        if decoded.consumed > 0 {
+            if let Some(call) = self.call {
+                let end = self.request.is_done() && decoded.trailers.is_empty();
+                context.dispatcher.send(call, Body::Bytes(&wire.input[..decoded.data]), end);
+            }
+            self.after_data(&decoded, wire, context);
+            return Ok(Outcome::Moved);
+        }
+        if room == 0 || !wire.transport.is_readable() {
+            return Ok(Outcome::Waiting);
+        }
+
+        // Nothing was decoded, so if plain bytes come next, none of them is in the input.
+        let plain = self.request.plain_bytes().min(room);
+        let call = self.call.filter(|_| plain > INLINE_BYTES);
+        let received = match call.and_then(|call| Some((call, context.dispatcher.allocate(call, plain)?))) {
+            Some((call, chain)) => self.pass_chain(call, chain, wire, context),
+            None => wire.receive(context.now),
+        };
+        match received {
+            Received::Bytes(_) => Ok(Outcome::Moved),
+            Received::Nothing => Ok(Outcome::Waiting),
+            Received::End => Err(Refusal::CUT_SHORT),
+        }
+    }
+
+    /// Reads body straight into the callee's pool.
+    fn pass_chain(
+        &mut self,
+        call: CallId,
+        mut chain: Chain<'static>,
+        wire: &mut Wire<impl Transport>,
+        context: &mut Context,
+    ) -> Received {
+        let received = wire.receive_chain(&mut chain, context.now);
+        if let Received::Bytes(count) = received {
+            chain.keep(0, count);
+            self.request.skip(count);
+            self.wants_body = !self.request.is_done();
+            // A few bytes are not worth a buffer, nor a change to the callee's page table.
+            let few = (count <= INLINE_BYTES).then(|| chain.to_vec());
+            let body = few.as_deref().map_or(Body::Chain(chain), Body::Bytes);
+            context.dispatcher.send(call, body, self.request.is_done());
+        }
+        received
+    }
+
+    fn after_data(&mut self, decoded: &Decoded, wire: &mut Wire<impl Transport>, context: &mut Context) {
+        wire.input.drain(..decoded.consumed);
+        if let Some(call) = self.call.filter(|_| !decoded.trailers.is_empty()) {
+            context.dispatcher.finish(call, &decoded.trailers);
+        }
+    }
+
+    pub fn on_reply(
+        &mut self,
+        call: CallId,
+        reply: Reply,
+        wire: &mut Wire<impl Transport>,
+        context: &mut Context,
+    ) {
+        if self.call != Some(call) {
+            return;
+        }
+        context.text.clear();
+        let passed = match (reply, self.response) {
+            (Reply::Head { status, headers, body, end }, Progress::Awaited) => {
+                let response = Response { status, headers, whole_body: end.then(|| body.len()) };
+                self.pass_head(&response, body, wire, context)
+            }
+            (Reply::Body { body, end }, Progress::Flowing(encoder)) => {
+                self.pass_body(encoder, body, end, wire, context)
+            }
+            (Reply::Trailers(trailers), Progress::Flowing(mut encoder)) => {
+                encoder.finish(trailers, &mut context.text).map(|()| {
+                    wire.transport.send(&context.text);
+                    self.response = Progress::Sent { at: context.now };
+                })
+            }
+            (Reply::Failed(failure), _) => Err(failure.refusal()),
+            _ => Ok(()),
+        };
+        if let Err(refusal) = passed {
+            self.fail(refusal, wire, context);
+        }
+    }
+
+    fn pass_head(
+        &mut self,
+        response: &Response,
+        body: Body,
+        wire: &mut Wire<impl Transport>,
+        context: &mut Context,
+    ) -> Result<(), Refusal> {
+        let end = response.whole_body.is_some();
+        self.asked.keep_alive &= !context.draining;
+        let encoder = response.write(&mut self.asked, &context.date, &mut context.text)?;
+        wire.send_head(&context.text);
+        context.text.clear();
+        if encoder != BodyEncoder::Omitted {
+            self.response = Progress::Flowing(encoder);
+            return self.pass_body(encoder, body, end, wire, context);
+        }
+        self.response = Progress::Sent { at: context.now };
+        if !end {
+            // Nobody would see the body, and it may be endless.
+            self.cancel(context);
+        }
+        Ok(())
+    }
+
+    fn pass_body(
+        &mut self,
+        mut encoder: BodyEncoder,
+        body: Body,
+        end: bool,
+        wire: &mut Wire<impl Transport>,
+        context: &mut Context,
+    ) -> Result<(), Refusal> {
+        let then = encoder.piece(body.len(), end, &mut context.text)?;
+        self.owed += body.len();
+        wire.transport.send(&context.text);
+        wire.send_body(body, then);
+        self.response = if end { Progress::Sent { at: context.now } } else { Progress::Flowing(encoder) };
+        Ok(())
+    }
+
+    /// Lets the callee send as much more as has left.
+    pub fn return_credit(&mut self, wire: &Wire<impl Transport>, context: &mut Context) {
+        let left = self.owed.saturating_sub(wire.transport.unsent());
+        if let Some(call) = self.call.filter(|_| left > 0) {
+            context.dispatcher.consume(call, left);
+            self.owed -= left;
+        }
+    }
+
+    /// Ends the call, and tells the client as well as can still be done.
+    fn fail(&mut self, refusal: Refusal, wire: &mut Wire<impl Transport>, context: &mut Context) {
+        self.cancel(context);
+        match std::mem::replace(&mut self.response, Progress::Sent { at: context.now }) {
+            Progress::Awaited => {
+                self.asked.keep_alive &= !context.draining;
+                context.text.clear();
+                refusal.write(self.asked, &context.date, &mut context.text);
+                wire.send_head(&context.text);
+            }
+            Progress::Flowing(BodyEncoder::UntilClose) => self.close = Some(Close::Abort),
+            // The client sees that the body lacks its end.
+            Progress::Flowing(_) => self.close = Some(Close::Linger),
+            Progress::Sent { .. } => {}
+        }
+    }
+
+    /// The same when the request cannot be read to its end, so that no other can follow it.
+    pub fn give_up(&mut self, refusal: Refusal, wire: &mut Wire<impl Transport>, context: &mut Context) {
+        (self.asked.keep_alive, self.wants_body) = (false, false);
+        self.fail(refusal, wire, context);
+        self.close.get_or_insert(Close::Linger);
+    }
+
+    pub fn cancel(&mut self, context: &mut Context) {
+        if let Some(call) = self.call.take() {
+            context.dispatcher.cancel(call, Reason::Cancelled);
+        }
+    }
+}

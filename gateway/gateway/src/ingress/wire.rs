@@ -1,0 +1,96 @@
+//! A transport, with the input that is not parsed yet and the times of its last progress.
+
+use crate::http::STATUS_LINE_START;
+use crate::{Body, Received, Transport, limits};
+use sure_channel::Chain;
+
+/// The most memory that a connection keeps for input between requests.
+const IDLE_INPUT_BYTES: usize = 4 << 10;
+
+pub struct Wire<T> {
+    pub transport: T,
+    pub input: Vec<u8>,
+    /// When a byte last came or went.
+    pub active: u64,
+    /// When a byte last left, or there was none to send.
+    drained: u64,
+    was_blocked: bool,
+    sent: u64,
+    /// The next response's first bytes have gone ahead of it.
+    probed: bool,
+}
+
+impl<T: Transport> Wire<T> {
+    pub fn new(transport: T, now: u64) -> Self {
+        Self {
+            transport,
+            input: Vec::new(),
+            active: now,
+            drained: now,
+            was_blocked: false,
+            sent: 0,
+            probed: false,
+        }
+    }
+
+    pub fn receive(&mut self, now: u64) -> Received {
+        let received = self.transport.receive(&mut self.input);
+        self.note(received, now)
+    }
+
+    pub fn receive_chain(&mut self, chain: &mut Chain<'static>, now: u64) -> Received {
+        let received = self.transport.receive_chain(chain);
+        self.note(received, now)
+    }
+
+    fn note(&mut self, received: Received, now: u64) -> Received {
+        if let Received::Bytes(_) = received {
+            self.active = now;
+        }
+        received
+    }
+
+    pub fn trim_input(&mut self) {
+        if self.input.is_empty() && self.input.capacity() > IDLE_INPUT_BYTES {
+            self.input = Vec::new();
+        }
+    }
+
+    /// A client that has closed its socket looks like one that has only stopped sending, until we send it
+    /// something: then it resets the connection. Every response starts alike, so that much can go early.
+    pub fn probe(&mut self) {
+        if !std::mem::replace(&mut self.probed, true) {
+            self.transport.send(STATUS_LINE_START);
+        }
+    }
+
+    /// Sends bytes that start with a status line.
+    pub fn send_head(&mut self, head: &[u8]) {
+        let gone = if std::mem::take(&mut self.probed) { STATUS_LINE_START.len() } else { 0 };
+        self.transport.send(&head[gone..]);
+    }
+
+    pub fn send_body(&mut self, body: Body, then: &[u8]) {
+        match body {
+            Body::Bytes(bytes) => [bytes, then].iter().for_each(|part| self.transport.send(part)),
+            Body::Chain(chain) => self.transport.send_chain(chain, then),
+        }
+    }
+
+    pub fn flush(&mut self, now: u64) {
+        self.transport.flush();
+        let moved = std::mem::replace(&mut self.sent, self.transport.sent()) != self.sent;
+        if moved {
+            self.active = now;
+        }
+        if moved || !self.was_blocked {
+            self.drained = now;
+        }
+        self.was_blocked = self.transport.unsent() > 0;
+    }
+
+    /// When a client that takes nothing is given up, as of the last [`Self::flush`].
+    pub fn stall_deadline(&self) -> u64 {
+        if self.was_blocked { self.drained + limits::STALL_TIME } else { u64::MAX }
+    }
+}

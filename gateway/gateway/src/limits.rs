@@ -1,0 +1,61 @@
+//! Every limit of the gateway. `docs/ingress.md` lists them too. Times are in nanoseconds.
+
+const MILLISECOND: u64 = 1_000_000;
+const SECOND: u64 = 1000 * MILLISECOND;
+
+/// A request's line and headers. With what the gateway adds, they fit in [`sure_abi::MAX_HEAD`].
+pub const HEAD_BYTES: usize = 30 << 10;
+pub const HEADERS: usize = 256;
+/// A host name of 253 bytes, a final dot and a port.
+pub const HOST_BYTES: usize = 260;
+/// The names in all of a message's `Connection` headers.
+pub const CONNECTION_OPTIONS: usize = 32;
+/// A chunk's size with its extensions.
+pub const CHUNK_LINE_BYTES: usize = 1 << 10;
+pub const TRAILER_BYTES: usize = 8 << 10;
+pub const TRAILERS: usize = 64;
+
+pub const CONNECTIONS: usize = 16 << 10;
+/// For a whole head, from its first byte; and for a new connection's first byte.
+pub const HEAD_TIME: u64 = 20 * SECOND;
+/// Between a response and the next request.
+pub const IDLE_TIME: u64 = 120 * SECOND;
+/// For a client that owes us body and sends none, or is owed bytes and takes none.
+pub const STALL_TIME: u64 = 60 * SECOND;
+/// For reading and dropping what a client still sends after its response.
+pub const DISCARD_TIME: u64 = 30 * SECOND;
+/// A closing connection waits this long for a client that has fallen silent.
+pub const LINGER_TIME: u64 = 2 * SECOND;
+/// With no room for new connections, those that have waited this long for a head are closed...
+pub const SHED_AFTER: u64 = SECOND;
+/// ...at most this many at a time, the oldest first.
+pub const SHED_AT_ONCE: usize = 256;
+/// Connections are searched for expired ones at most this often.
+pub const SWEEP_STEP: u64 = 250 * MILLISECOND;
+/// A pipelined request is not begun while more than this waits for the client to read it.
+pub const PIPELINE_UNSENT_BYTES: usize = 64 << 10;
+
+pub const DOMAINS: usize = 1024;
+/// Calls open from the gateway to one domain's instances.
+pub const CALLS_PER_DOMAIN: usize = 32 << 10;
+/// Calls open from one domain's instances to the gateway.
+pub const RELAYS_PER_DOMAIN: usize = 4 << 10;
+/// Calls that wait for an instance of one service.
+pub const WAITING_PER_SERVICE: usize = 1024;
+/// How much of a request's body is kept for another try. It is all that a callee accepts unasked.
+pub const REPLAY_BYTES: usize = sure_abi::INITIAL_CREDIT as usize;
+/// How often a call is offered to instances that do not start it.
+pub const TRIES: u32 = 8;
+/// The pause before the third try. The second is at once, and later pauses double.
+pub const RETRY_PAUSE: u64 = 10 * MILLISECOND;
+/// The waiting calls are searched for those that are due at most this often.
+pub const REVIEW_STEP: u64 = MILLISECOND;
+
+/// The reads, and the requests begun, of one connection in one turn.
+pub const STEPS_PER_TURN: usize = 8;
+/// The most bytes of a request's body in one read.
+pub const PIECE_BYTES: usize = 256 << 10;
+/// The frames taken from one domain in one turn...
+pub const EVENTS_PER_TURN: usize = 1024;
+/// ...and the bytes of body after which its turn ends.
+pub const EVENT_BYTES_PER_TURN: usize = 4 << 20;

@@ -1,0 +1,58 @@
+//! What ingress needs of a connection. Nothing here blocks.
+
+use sure_channel::Chain;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Received {
+    /// That many, and at least one.
+    Bytes(usize),
+    /// Nothing for now.
+    Nothing,
+    /// Nothing ever again.
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Open,
+    /// The client sends no more, though some of its bytes may be unread. It may be gone altogether.
+    HalfClosed,
+    Broken,
+}
+
+/// A stream of bytes each way, which passes pool buffers. Dropping it closes it.
+///
+/// Sending always succeeds: the transport keeps what it cannot pass on yet, and its user bounds that by
+/// watching [`Self::unsent`].
+pub trait Transport {
+    fn condition(&self) -> Condition;
+
+    /// False if receiving would surely give [`Received::Nothing`].
+    fn is_readable(&self) -> bool;
+
+    /// Appends a few kilobytes at most.
+    fn receive(&mut self, into: &mut Vec<u8>) -> Received;
+
+    /// Fills a chain from its start.
+    fn receive_chain(&mut self, into: &mut Chain<'static>) -> Received;
+
+    /// The bytes may wait for [`Self::flush`].
+    fn send(&mut self, bytes: &[u8]);
+
+    /// Sends a chain, and `then` after it. A client that does not read must not keep the buffers from their pool.
+    fn send_chain(&mut self, chain: Chain<'static>, then: &[u8]);
+
+    fn flush(&mut self);
+
+    /// The bytes that have not left yet.
+    fn unsent(&self) -> usize;
+
+    /// The bytes that have left, ever.
+    fn sent(&self) -> u64;
+
+    /// Tells the client that nothing more will come. Only once nothing is unsent.
+    fn finish(&mut self);
+
+    /// Makes the close one that the client sees as an error.
+    fn abort(&mut self);
+}
