@@ -23,7 +23,8 @@ pub struct Usage {
 /// What one look at the links found.
 struct Survey {
     in_use: [bool; LINKS],
-    open_pairs: BTreeSet<(u32, u32)>,
+    /// Pairs with a link that either still holds.
+    linked_pairs: BTreeSet<(u32, u32)>,
     to_notify: [bool; SLOTS],
 }
 
@@ -75,7 +76,7 @@ impl<'a> Keeper<'a> {
 
     fn retire_links(&self) -> Survey {
         let mut survey =
-            Survey { in_use: [false; LINKS], open_pairs: BTreeSet::new(), to_notify: [false; SLOTS] };
+            Survey { in_use: [false; LINKS], linked_pairs: BTreeSet::new(), to_notify: [false; SLOTS] };
         for link in 0..LINKS {
             let word = &self.pool.words[layout::link_ends(link)];
             let ends = word.load();
@@ -89,9 +90,12 @@ impl<'a> Keeper<'a> {
                 Peer::unpack(ends).into_iter().flatten().enumerate().filter(holds).collect();
             survey.in_use[link] = !holders.is_empty();
             match holders[..] {
-                [(_, first), (_, second)] => drop(survey.open_pairs.insert(pair(first, second))),
+                [] => word.store(0),
                 [(_, survivor)] => survey.to_notify[survivor.slot().index()] = true,
-                _ => word.store(0),
+                _ => {}
+            }
+            if let Some([first, second]) = Peer::unpack(ends).filter(|_| survey.in_use[link]) {
+                survey.linked_pairs.insert(pair(first, second));
             }
         }
         survey
@@ -119,15 +123,16 @@ impl<'a> Keeper<'a> {
             for &to in self.live.iter().flatten().filter(|to| **to != from) {
                 let wish = &self.pool.words[layout::wish(from.slot().index(), to.slot().index())];
                 let ends = Peer::pack([from, to]);
-                // A wish stands while both live, so a link that one of them gives up is replaced.
-                if wish.load() != ends || survey.open_pairs.contains(&pair(from, to)) {
+                // A wish stands while both live, so a link that one of them gives up is replaced. That waits
+                // until both have let go, or a frozen peer would collect links and the buffers in them.
+                if wish.load() != ends || survey.linked_pairs.contains(&pair(from, to)) {
                     continue;
                 }
                 // With no link free, the wish waits for one to be retired.
                 let Some(link) = survey.in_use.iter().position(|used| !used) else { return };
                 self.make_link(link, ends);
                 survey.in_use[link] = true;
-                survey.open_pairs.insert(pair(from, to));
+                survey.linked_pairs.insert(pair(from, to));
                 survey.to_notify[from.slot().index()] = true;
                 survey.to_notify[to.slot().index()] = true;
             }
