@@ -6,7 +6,7 @@ use crate::{Chain, Reason, StreamId};
 use alloc::{collections::VecDeque, vec::Vec};
 use sure_abi::INITIAL_CREDIT;
 use sure_pool::layout::SLOTS;
-use sure_pool::{Allocator, Peer, Pool, Purpose, Slot};
+use sure_pool::{Allocator, LinkEnd, Peer, Pool, Purpose, Slot};
 
 /// How far all windows together may grow beyond their first size, in bytes.
 const WINDOW_BUDGET: i64 = 16 << 20;
@@ -33,11 +33,14 @@ pub struct Endpoint<'a> {
     link_by_slot: [u16; SLOTS],
     /// Requests, then calls.
     pub(crate) streams: [Streams; 2],
-    /// Streams that ended here and whose owner has not been told: id, tag and reason.
+    /// Streams that ended here and whose owner has not been told: id, tag and reason. Their indices are not
+    /// reused until then.
     pub(crate) aborted: VecDeque<(StreamId, u64, Reason)>,
     /// The link that is being read, and how many have been since the last refresh.
     pub(crate) reading: usize,
     pub(crate) links_read: usize,
+    /// Whether the link that is being read has given a frame.
+    pub(crate) had_turn: bool,
     pub(crate) now: u64,
     /// No stream's deadline is earlier.
     pub(crate) next_deadline: u64,
@@ -60,6 +63,7 @@ impl<'a> Endpoint<'a> {
             aborted: VecDeque::new(),
             reading: 0,
             links_read: 0,
+            had_turn: false,
             now: 0,
             next_deadline: u64::MAX,
             window_budget: WINDOW_BUDGET,
@@ -129,6 +133,10 @@ impl<'a> Endpoint<'a> {
         if now >= self.next_deadline {
             self.expire();
         }
+        // Or a busy link would starve the others of an owner who leaves rounds unfinished.
+        if self.had_turn {
+            self.turn_to_next_link();
+        }
         self.links_read = 0;
         for link in self.links.iter_mut().flatten() {
             link.refresh();
@@ -185,8 +193,10 @@ impl<'a> Endpoint<'a> {
 
     #[inline]
     pub(crate) fn close(&mut self, id: StreamId) {
-        if let Some(stream) = self.streams[usize::from(id.is_call())].remove(id) {
+        let streams = &mut self.streams[usize::from(id.is_call())];
+        if let Some(stream) = streams.remove(id) {
             self.window_budget += stream.window - INITIAL_CREDIT;
+            streams.recycle(id);
         }
     }
 
@@ -200,11 +210,11 @@ impl<'a> Endpoint<'a> {
         }
     }
 
-    /// Ends a stream, and tells both sides.
-    pub(crate) fn abort(&mut self, id: StreamId, reason: Reason) {
-        if let Some(stream) = self.stream(id) {
+    /// Closes a stream, and queues the event that tells its owner.
+    fn abort(&mut self, id: StreamId, reason: Reason) {
+        if let Some(stream) = self.streams[usize::from(id.is_call())].remove(id) {
+            self.window_budget += stream.window - INITIAL_CREDIT;
             self.aborted.push_back((id, stream.tag, reason));
-            self.reset(id, reason);
         }
     }
 
@@ -241,10 +251,22 @@ impl<'a> Endpoint<'a> {
 
     #[cold]
     fn take_news(&mut self) {
+        for index in 0..self.links.len() {
+            if self.links[index].as_ref().and_then(|link| link.end.as_ref()).is_some_and(LinkEnd::is_lost) {
+                self.retire_link(index);
+            }
+        }
         for end in self.pool.links_of(self.me) {
             let mut known = self.links.iter().flatten().filter_map(|link| link.end.as_ref());
             if known.any(|held| held.index() == end.index()) {
                 continue;
+            }
+            // Only garbage gives a pair a second link. Keeping one bounds what garbage can make us store.
+            let earlier = |link: &Option<Link>| {
+                link.as_ref().is_some_and(|link| link.peer == end.peer && link.end.is_some())
+            };
+            if let Some(index) = self.links.iter().position(earlier) {
+                self.retire_link(index);
             }
             let awaits =
                 |link: &&mut Link| link.peer == end.peer && link.end.is_none() && link.health == Health::Open;
@@ -266,9 +288,8 @@ impl<'a> Endpoint<'a> {
         let Some(link) = self.links[index].take() else { return };
         let reason = if link.end.is_some() { Reason::Failed } else { Reason::NotStarted };
         let streams = self.streams.iter().flat_map(Streams::iter).filter(|stream| stream.link == index);
-        for (id, tag) in streams.map(|stream| (stream.id, stream.tag)).collect::<Vec<_>>() {
-            self.aborted.push_back((id, tag, reason));
-            self.close(id);
+        for id in streams.map(|stream| stream.id).collect::<Vec<_>>() {
+            self.abort(id, reason);
         }
         if let Some(end) = link.end {
             end.release();
@@ -288,6 +309,7 @@ impl<'a> Endpoint<'a> {
         }
         self.next_deadline = next.max(self.now.saturating_add(DEADLINE_STEP));
         for id in expired {
+            self.send_reset(id, Reason::Deadline);
             self.abort(id, Reason::Deadline);
         }
     }

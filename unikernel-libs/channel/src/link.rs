@@ -49,6 +49,12 @@ impl<'a> Link<'a> {
         }
     }
 
+    /// Whether new streams are turned down, so that the open ones do not lose the link to [`MAX_BACKLOG`].
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.backlog.len() > MAX_BACKLOG / 2
+    }
+
     pub fn can_queue_buffers(&mut self, count: usize) -> bool {
         let Some(Ok(consumed)) = self.end.as_mut().map(|end| end.producer.consumed()) else { return false };
         while self.queued_buffers.front().is_some_and(|position| *position <= consumed) {

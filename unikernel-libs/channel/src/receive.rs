@@ -75,11 +75,12 @@ struct Accepted<'pool> {
 
 impl<'a> Endpoint<'a> {
     /// The next event of this round. A round covers what [`Self::refresh`] saw, so it is at most one ring
-    /// from each link. One that is left unfinished goes on where it stopped.
+    /// from each link. After one that is left unfinished, the next link goes first.
     #[inline]
     pub fn next_event<'s>(&mut self, scratch: &'s mut Scratch) -> Option<Event<'s, 'a>> {
         let accepted = loop {
             if let Some((stream, tag, reason)) = self.aborted.pop_front() {
+                self.streams[usize::from(stream.is_call())].recycle(stream);
                 return Some(Event { stream, tag, what: What::Reset(reason), body: Body::EMPTY, end: false });
             }
             if self.links_read >= self.links.len() {
@@ -117,6 +118,7 @@ impl<'a> Endpoint<'a> {
             self.leave_link();
             return Ok(None);
         };
+        self.had_turn = true;
         scratch.fill(&mut end.consumer)?;
         let (frame, descriptors) = scratch.parse()?;
         let (mut chain, mut len) = (None, frame.inline.len());
@@ -142,6 +144,12 @@ impl<'a> Endpoint<'a> {
             self.retire_link(self.reading);
         }
         self.links_read += 1;
+        self.turn_to_next_link();
+    }
+
+    #[inline]
+    pub(crate) fn turn_to_next_link(&mut self) {
+        self.had_turn = false;
         self.reading = if self.reading + 1 < self.links.len() { self.reading + 1 } else { 0 };
     }
 
@@ -164,8 +172,8 @@ impl<'a> Endpoint<'a> {
     fn open_request(&mut self, link: usize, frame: &Frame) -> Option<StreamId> {
         let deadline = self.now.saturating_add(frame.value);
         let stream = Stream { wire: frame.stream, ..Stream::new(link, deadline) };
-        let Some(id) =
-            self.accepting.then(|| self.streams[0].insert(stream)).flatten().map(|stream| stream.id)
+        let welcome = self.accepting && !self.link(link).is_congested();
+        let Some(id) = welcome.then(|| self.streams[0].insert(stream)).flatten().map(|stream| stream.id)
         else {
             self.link(link).send(&Frame::new(Kind::Reset, false, frame.stream, Reason::NotStarted as u64));
             return None;

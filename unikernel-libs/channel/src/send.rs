@@ -26,7 +26,7 @@ pub struct Call<'a> {
 pub enum SendError {
     /// The stream is closed. Its owner has had, or will have, the event that says why.
     Closed,
-    /// The callee is dead, or too many calls are open.
+    /// The callee is dead or far behind with reading, or too many calls are open.
     NotStarted,
     /// A head came twice, body came before it, or anything came after the end.
     Order,
@@ -43,11 +43,16 @@ impl<'a> Endpoint<'a> {
             return Err(SendError::TooLong);
         }
         let link = self.link_to(call.to).ok_or(SendError::NotStarted)?;
+        if self.link(link).is_congested() {
+            return Err(SendError::NotStarted);
+        }
         let stream = self.streams[1].insert(Stream::new(link, call.deadline)).ok_or(SendError::NotStarted)?;
         let id = stream.id;
         (stream.wire, stream.tag) = (id.number(), call.tag);
         self.next_deadline = self.next_deadline.min(call.deadline);
-        let time_left = call.deadline.saturating_sub(self.now);
+        // "Never" must stay "never" on the callee's clock.
+        let time_left =
+            if call.deadline == u64::MAX { u64::MAX } else { call.deadline.saturating_sub(self.now) };
         let frame =
             Frame { caller: call.caller, head: call.head, end, ..Frame::new(Kind::Head, true, 0, time_left) };
         self.emit(id, frame, body).map(|()| id)
@@ -79,9 +84,13 @@ impl<'a> Endpoint<'a> {
 
     /// Closes a stream, if it is open, and tells the other side.
     pub fn reset(&mut self, id: StreamId, reason: Reason) {
+        self.send_reset(id, reason);
+        self.close(id);
+    }
+
+    pub(crate) fn send_reset(&mut self, id: StreamId, reason: Reason) {
         if let Some(&Stream { link, wire, .. }) = self.stream(id) {
             self.link(link).send(&Frame::new(Kind::Reset, id.is_call(), wire, reason as u64));
-            self.close(id);
         }
     }
 

@@ -3,7 +3,8 @@
 use alloc::vec::Vec;
 use sure_abi::INITIAL_CREDIT;
 
-/// Names a stream within its endpoint. A closed stream's id matches no later stream.
+/// Names a stream within its endpoint. A closed stream's id matches no later stream, and its
+/// [index](Self::index) is not reused while an event for it is still to come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StreamId(u64);
 
@@ -129,12 +130,17 @@ impl Streams {
         self.entries.get_mut(id.index()).filter(|stream| stream.id == id && id != StreamId::NONE)
     }
 
-    /// Vacates an entry, and shows what it held.
+    /// Vacates an entry, and shows what it held. It counts against the limit until [`Self::recycle`].
     #[inline]
     pub fn remove(&mut self, id: StreamId) -> Option<&Stream> {
         self.get_mut(id)?.id = StreamId::NONE;
-        self.vacant.push(id);
         Some(&self.entries[id.index()])
+    }
+
+    /// Lets a later stream take the index of one that was removed.
+    #[inline]
+    pub fn recycle(&mut self, id: StreamId) {
+        self.vacant.push(id);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Stream> {

@@ -51,8 +51,17 @@ impl LinkEnd<'_> {
         !self.pool.is_live(self.peer) || self.pool.words[layout::released(self.ring ^ 1)].load() != 0
     }
 
+    /// Whether garbage has made the keeper think that we let go, so that others may be given the link.
+    pub fn is_lost(&self) -> bool {
+        let ends = if self.ring & 1 == 0 { [self.me, self.peer] } else { [self.peer, self.me] };
+        self.pool.words[layout::link_ends(self.index())].load() != Peer::pack(ends)
+            || self.pool.words[layout::released(self.ring)].load() != 0
+    }
+
     /// Lets go for good. The caller then rings the keeper, who frees the buffers still queued.
     pub fn release(self) {
-        self.pool.words[layout::released(self.ring)].store(1);
+        if !self.is_lost() {
+            self.pool.words[layout::released(self.ring)].store(1);
+        }
     }
 }
