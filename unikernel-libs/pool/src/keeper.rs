@@ -35,9 +35,6 @@ impl<'a> Keeper<'a> {
         for peer in peers {
             live[peer.slot().index()] = Some(*peer);
         }
-        for (slot, peer) in live.iter().enumerate() {
-            pool.words[layout::occupant(slot)].store(peer.map_or(0, |peer| peer.number().into()));
-        }
         let keeper = Self { pool, live };
         keeper.pass(true, ring);
         keeper
@@ -58,6 +55,7 @@ impl<'a> Keeper<'a> {
     }
 
     fn pass(&self, notify_all: bool, mut ring: impl FnMut(Slot)) {
+        let notify_all = self.record_occupants() | notify_all;
         let mut survey = self.retire_links();
         self.reclaim_buffers(&survey.in_use);
         self.grant_wishes(&mut survey);
@@ -68,6 +66,21 @@ impl<'a> Keeper<'a> {
                 ring(peer.slot());
             }
         }
+    }
+
+    /// True if any changed. Every pass does this: over a garbled occupant, peers would give up each new
+    /// link at once, for ever.
+    fn record_occupants(&self) -> bool {
+        let mut changed = false;
+        for (slot, peer) in self.live.iter().enumerate() {
+            let word = &self.pool.words[layout::occupant(slot)];
+            let number = peer.map_or(0, |peer| peer.number().into());
+            if word.load() != number {
+                word.store(number);
+                changed = true;
+            }
+        }
+        changed
     }
 
     fn is_live(&self, peer: Peer) -> bool {
