@@ -44,59 +44,59 @@ pub const WORDS: usize = PAYLOAD + BUFFERS * BUFFER_BYTES / 8;
 const _: () = assert!(WORDS * 8 <= sure_control::POOL_BYTES && RING_WORDS.is_power_of_two());
 
 /// The peer that lives in a slot, or 0. The keeper writes it.
-pub(crate) const fn occupant(slot: usize) -> usize {
+pub const fn occupant(slot: usize) -> usize {
     SLOT_RECORDS + slot * LINE
 }
 
 /// The keeper changes it to make the occupant look at its links.
-pub(crate) const fn notices(slot: usize) -> usize {
+pub const fn notices(slot: usize) -> usize {
     occupant(slot) + 1
 }
 
 /// Not 0 while the occupant wants its doorbell rung.
-pub(crate) const fn sleeping(slot: usize) -> usize {
+pub const fn sleeping(slot: usize) -> usize {
     occupant(slot) + 2
 }
 
 /// The two peers of which the first wants a link to the second, or 0.
-pub(crate) const fn wish(from: usize, to: usize) -> usize {
+pub const fn wish(from: usize, to: usize) -> usize {
     WISHES + from * SLOTS + to
 }
 
 /// A link's two peers, or 0 while it is free. The keeper writes it.
-pub(crate) const fn link_ends(link: usize) -> usize {
+pub const fn link_ends(link: usize) -> usize {
     LINK_ENDS + link
 }
 
-pub(crate) const fn owner(buffer: usize) -> usize {
+pub const fn owner(buffer: usize) -> usize {
     OWNERS + buffer
 }
 
 // Side `s` of link `l` produces into ring `2 * l + s`.
 
-pub(crate) const fn written(ring: usize) -> usize {
+pub const fn written(ring: usize) -> usize {
     CURSORS + ring * 2 * LINE
 }
 
 /// Not 0 while the producer waits for room.
-pub(crate) const fn stalled(ring: usize) -> usize {
+pub const fn stalled(ring: usize) -> usize {
     written(ring) + 1
 }
 
 /// Not 0 once the producer has let go of the link for good.
-pub(crate) const fn released(ring: usize) -> usize {
+pub const fn released(ring: usize) -> usize {
     written(ring) + 2
 }
 
-pub(crate) const fn read(ring: usize) -> usize {
+pub const fn read(ring: usize) -> usize {
     written(ring) + LINE
 }
 
-pub(crate) const fn ring_data(ring: usize) -> usize {
+pub const fn ring_data(ring: usize) -> usize {
     RINGS + ring * RING_WORDS
 }
 
 /// A buffer's place, in bytes.
-pub(crate) const fn payload_bytes(buffer: usize) -> usize {
+pub const fn payload_bytes(buffer: usize) -> usize {
     PAYLOAD * 8 + buffer * BUFFER_BYTES
 }

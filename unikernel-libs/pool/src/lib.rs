@@ -13,6 +13,8 @@ mod link;
 mod memory;
 mod ring;
 mod slot;
+#[cfg(feature = "stop")]
+pub mod stop;
 mod word;
 
 pub use buffer::{Allocator, Buffer, Descriptor, Purpose, Segment};

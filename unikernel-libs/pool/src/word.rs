@@ -18,6 +18,10 @@ impl Word {
 
     #[inline]
     pub fn store(&self, value: u64) {
+        #[cfg(feature = "stop")]
+        if !crate::stop::allows_write() {
+            return;
+        }
         self.0.store(value, Release);
     }
 
@@ -29,11 +33,19 @@ impl Word {
 
     #[inline]
     pub fn store_unordered(&self, value: u64) {
+        #[cfg(feature = "stop")]
+        if !crate::stop::allows_write() {
+            return;
+        }
         self.0.store(value, Relaxed);
     }
 
     #[inline]
     pub fn replace(&self, old: u64, new: u64) -> bool {
+        #[cfg(feature = "stop")]
+        if !crate::stop::allows_write() {
+            return false;
+        }
         self.0.compare_exchange(old, new, AcqRel, Acquire).is_ok()
     }
 }

@@ -1,0 +1,5 @@
+pub mod actor;
+pub mod domain;
+pub mod heap;
+pub mod script;
+pub mod world;
