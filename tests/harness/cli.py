@@ -30,6 +30,13 @@ def sure(
     return result
 
 
+def refusal(*args: str | Path, state: Path, env: Mapping[str, str] | None = None) -> str:
+    """Runs a command that must fail in good order, and returns what it said."""
+    result = sure(*args, state=state, env=env, check=False)
+    assert result.returncode == 1, f"status {result.returncode}:\n{result.stdout}{result.stderr}"
+    return result.stderr
+
+
 @functools.cache
 def build(path: str | Path, image: str | None = None) -> None:
     """Runs `sure build` on a path in the checkout, once a test run. Every later `Node` has the images."""

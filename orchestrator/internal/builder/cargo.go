@@ -61,7 +61,8 @@ func CheckRust(ctx context.Context, folder string) (string, error) {
 	const remedy = "run `rustup update stable`, or install Rust from https://rustup.rs"
 	output, err := cargo(ctx, folder, "--version").Output()
 	if errors.Is(err, exec.ErrNotFound) {
-		return "", fmt.Errorf("there is no cargo on PATH, and functions need Rust 1.%d or newer; %s", oldestRust, remedy)
+		return "", fmt.Errorf("there is no cargo on PATH, and functions need Rust 1.%d or newer; %s",
+			oldestRust, remedy)
 	}
 	if err != nil {
 		return "", fmt.Errorf("`cargo --version` failed (%s); %s", complaint(err), remedy)
@@ -134,7 +135,8 @@ func compile(ctx context.Context, workspace string, functions []*Function, progr
 	}
 	for _, function := range functions {
 		if function.executable == "" {
-			return fmt.Errorf("cargo made no executable of %s; make its required-features default ones", function.Source)
+			return fmt.Errorf("cargo made no executable of %s; make its required-features default ones",
+				function.Source)
 		}
 	}
 	return nil

@@ -35,7 +35,8 @@ func buildCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return signals.explain(builder.Build(signals.stop, functions, store.Store(folder.Images()), os.Stdout, os.Stderr))
+			images := store.Store(folder.Images())
+			return signals.explain(builder.Build(signals.stop, functions, images, os.Stdout, os.Stderr))
 		},
 	}
 	command.Flags().StringVar(&image, "image", "", "name the image `REF` instead")

@@ -79,7 +79,7 @@ func (d *doctor) examineGuests(ctx context.Context, emulator qemu.QEMU, folder s
 	}
 	d.require("TCG", "a guest boots under emulation, and has protection keys", err)
 	if err := emulator.ProbeKVM(ctx, folder.AcceleratorMemo()); err != nil {
-		d.finding("note", "KVM", fmt.Sprintf("%v. Nodes will use TCG, where functions compute about ten times slower", err))
+		d.finding("note", "KVM", err.Error()+". Nodes will use TCG, which computes about ten times slower")
 	} else {
 		d.finding("ok", "KVM", "a guest boots at full speed, and has protection keys. Nodes will use it")
 	}

@@ -64,7 +64,7 @@ func run(signals interrupts, options nodeOptions, path string) error {
 	}
 
 	name, images := serviceName(functions[0].Name), store.Store(folder.Images())
-	functions[0].Image = "dev.local/" + name
+	functions[0].Image = "dev.local/run/" + name
 	if err := builder.Build(signals.stop, functions, images, os.Stderr, os.Stderr); err != nil {
 		return err
 	}

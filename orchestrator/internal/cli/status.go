@@ -45,8 +45,10 @@ func statusCommand() *cobra.Command {
 }
 
 func keepNamespace(status *node.Status, namespace string) {
-	status.Services = slices.DeleteFunc(status.Services, func(s node.ServiceStatus) bool { return s.Namespace != namespace })
-	status.Instances = slices.DeleteFunc(status.Instances, func(i node.InstanceStatus) bool { return i.Namespace != namespace })
+	status.Services = slices.DeleteFunc(status.Services,
+		func(s node.ServiceStatus) bool { return s.Namespace != namespace })
+	status.Instances = slices.DeleteFunc(status.Instances,
+		func(i node.InstanceStatus) bool { return i.Namespace != namespace })
 	status.Pools = slices.DeleteFunc(status.Pools, func(p node.PoolStatus) bool { return p.Domain != namespace })
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -83,7 +84,7 @@ func reportProblems(problems []manifest.Problem) error {
 	if len(faults) > maxProblemsShown {
 		fmt.Fprintf(os.Stderr, "and %d more\n", len(faults)-maxProblemsShown)
 	}
-	return fmt.Errorf("nothing was started; correct the above and try again")
+	return errors.New("nothing was started; correct the above and try again")
 }
 
 // findDefaultRoute turns the flag's NAMESPACE/NAME into NAME.NAMESPACE.
@@ -96,7 +97,7 @@ func findDefaultRoute(flag string, services []manifest.Service) (string, error) 
 		name := s.Namespace + "/" + s.Name
 		switch {
 		case name == flag && s.ClusterLocal:
-			return "", fmt.Errorf("--default-route %s is cluster-local; choose a public service, or remove its label", flag)
+			return "", fmt.Errorf("--default-route %s is cluster-local; choose a public service", flag)
 		case name == flag:
 			return s.Name + "." + s.Namespace, nil
 		case !s.ClusterLocal:

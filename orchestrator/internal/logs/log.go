@@ -148,7 +148,8 @@ func (l *Log) read(position int64) (chunk []byte, next int64, changed <-chan str
 	path, start, end := l.path, l.newerStart, l.end
 	switch {
 	case position < l.olderStart:
-		return fmt.Appendf(nil, "\n[%d bytes were rotated away unread]\n", l.olderStart-position), l.olderStart, nil, nil
+		note := fmt.Appendf(nil, "\n[%d bytes were rotated away unread]\n", l.olderStart-position)
+		return note, l.olderStart, nil, nil
 	case position < l.newerStart:
 		path, start, end = l.path+olderSuffix, l.olderStart, l.newerStart
 	case position == l.end:

@@ -69,7 +69,7 @@ func (s *Set) Add(file string, text []byte) {
 	slices.SortStableFunc(s.Problems[problemsBefore:], func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
 	s.Problems = append(s.Problems, problems...)
 	if len(s.Problems) == problemsBefore && len(s.Services) == servicesBefore {
-		s.Problems = append(s.Problems, Problem{File: file, Message: "it holds no Service; add one, or leave the file out"})
+		s.Problems = append(s.Problems, Problem{File: file, Message: "it holds no Service; add one"})
 	}
 }
 

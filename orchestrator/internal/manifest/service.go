@@ -50,13 +50,15 @@ func (r *report) readService(value map[string]any, defaultNamespace string) Serv
 	}
 	object.Namespace = cmp.Or(object.Namespace, defaultNamespace)
 	if !isLabel(object.Namespace) {
-		r.refuse("metadata.namespace", "%q is no name; use at most 63 lower-case letters, digits and -", object.Namespace)
+		r.refuse("metadata.namespace", "%q is no name; use at most 63 lower-case letters, digits and -",
+			object.Namespace)
 	}
 	if object.Name == "" {
 		r.refuse("metadata.name", "missing; give the service a name")
 	}
 	if len(object.Spec.Template.Spec.Containers) > 1 {
-		r.refuse(index(templateSpec+".containers", 1), "not supported: an instance runs one program; make this a Service too")
+		r.refuse(index(templateSpec+".containers", 1),
+			"not supported: an instance runs one program; make this a Service too")
 	}
 	if r.checkSupport(value, ""); r.failed {
 		return Service{}

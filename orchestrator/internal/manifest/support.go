@@ -76,7 +76,8 @@ func (r *report) checkSupport(value any, path string) {
 	pattern := indexes.ReplaceAllString(path, "[]")
 	object, _ := value.(map[string]any)
 	list, _ := value.([]any)
-	if value == nil || value == "" || value == 0 || (object != nil && len(object) == 0) || (list != nil && len(list) == 0) {
+	hollow := (object != nil || list != nil) && len(object)+len(list) == 0
+	if value == nil || value == "" || value == 0 || hollow {
 		return
 	}
 	switch rule, found := rules[pattern]; {

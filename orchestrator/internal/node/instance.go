@@ -100,7 +100,7 @@ func (n *Node) runInstance(s *service, name string, result *outcome) error {
 	}()
 	if n.awaitReady(life, s, i) {
 		result.readyAt = time.Now()
-		go n.admit(life, s, i)
+		n.admit(life, s, i)
 		watch(life, machine)
 		machine.Drain()
 	}
@@ -192,12 +192,14 @@ func (n *Node) awaitReady(life context.Context, s *service, i *instance) bool {
 func (n *Node) admit(life context.Context, s *service, i *instance) {
 	s.log.Add(i.name, "node", fmt.Sprintf("ready, as process %d", i.vm.PID()))
 	version := n.change(s.domain, func() { i.routed, s.failure = true, "" })
-	if n.gatewayRoutes.await(life, version) == nil {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		i.ready = true
-		n.checkReady()
-	}
+	go func() {
+		if n.gatewayRoutes.await(life, version) == nil {
+			n.mu.Lock()
+			defer n.mu.Unlock()
+			i.ready = true
+			n.checkReady()
+		}
+	}()
 }
 
 // watch pings a VM, which also sets its clock, and kills it if it freezes. It returns when life ends.

@@ -167,7 +167,8 @@ func (n *Node) domainFor(namespace string) (*domain, error) {
 	n.domains = append(n.domains, d)
 	n.keepers.Go(func() {
 		say := func(line string) { n.sayf("keeper of %s: %s", namespace, line) }
-		supervise(n.keeperLife, say, func() error { return pool.runKeeper(n.keeperLife, n.config.Programs.Keeper, say) })
+		run := func() error { return pool.runKeeper(n.keeperLife, n.config.Programs.Keeper, say) }
+		supervise(n.keeperLife, say, run)
 	})
 	return d, nil
 }

@@ -30,7 +30,8 @@ type Store string
 func ParseTag(reference string) (name.Tag, error) {
 	tag, err := name.NewTag(reference)
 	if err != nil {
-		return tag, fmt.Errorf("%q is no image name; write one in lower case, like dev.local/hello:v1", reference)
+		return tag, fmt.Errorf("%q is no image name; "+
+			"write one like dev.local/hello:v1, in lower case and of two or more letters", reference)
 	}
 	return tag, nil
 }
@@ -81,7 +82,8 @@ func (s Store) Load(reference string, command, args []string) (Program, error) {
 	if err != nil {
 		return Program{}, err
 	}
-	missing := fmt.Errorf("the image %s is not in the local store; make it with `sure build DIR --image %[1]s`", reference)
+	missing := fmt.Errorf("the image %s is not in the local store; make it with `sure build DIR --image %[1]s`",
+		reference)
 	lock, err := s.lock(unix.LOCK_SH)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Program{}, missing

@@ -1,0 +1,141 @@
+"""`sure build`, and what the Makefile says about a machine that cannot build."""
+
+import json
+import os
+import subprocess
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import ROOT, compile_c, fake_program, refusal, sure
+
+
+def images(state):
+    """The store's manifests by name, read as any OCI tool would."""
+    index = json.loads((state / "images/index.json").read_text())
+    return {entry["annotations"]["org.opencontainers.image.ref.name"]: entry for entry in index["manifests"]}
+
+
+def blob(state, descriptor):
+    return state / "images/blobs" / descriptor["digest"].replace(":", "/")
+
+
+def crate(folder, *sources, code="fn main() {}"):
+    (folder / "src/bin").mkdir(parents=True)
+    (folder / "Cargo.toml").write_text(f'[package]\nname = "{folder.name}"\nedition = "2021"\n')
+    for source in sources:
+        (folder / "src" / source).write_text("" if source == "lib.rs" else code)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return compile_c(tmp_path_factory.mktemp("c") / "tiny", "return 0;")
+
+
+@pytest.mark.parametrize("linking", ["-static", "-static-pie"])
+def test_a_static_executable_becomes_a_standard_image(tmp_path, state, linking):
+    executable = compile_c(tmp_path / "tiny", "return 0;", ["-fPIE", linking])
+    assert "dev.local/tiny" in sure("build", executable, state=state).stdout
+
+    manifest = json.loads(blob(state, images(state)["dev.local/tiny:latest"]).read_text())
+    config = json.loads(blob(state, manifest["config"]).read_text())
+    assert (config["os"], config["architecture"]) == ("linux", "amd64")
+    assert config["config"]["Entrypoint"] == ["/tiny"]
+    with tarfile.open(blob(state, manifest["layers"][0])) as layer:
+        assert layer.extractfile("tiny").read() == executable.read_bytes()
+
+
+def test_builds_at_the_same_time_all_land(state, program):
+    names = [f"dev.local/f{number}:v1" for number in range(8)]
+    with ThreadPoolExecutor(len(names)) as threads:
+        list(threads.map(lambda name: sure("build", program, "--image", name, state=state), names))
+    assert sorted(images(state)) == names
+
+
+def test_a_folder_gives_each_function_below_it(tmp_path, state):
+    project = tmp_path / "my project"
+    crate(project / "services/plain", "main.rs")
+    crate(project / "services/named", "main.rs", "lib.rs")
+    crate(project / "library", "lib.rs")
+    (project / "services/named/kraft.yaml").write_text("spec: v0.6\nname: other\nrootfs: ./Dockerfile\n")
+    (project / "Cargo.toml").write_text('[workspace]\nresolver = "2"\nmembers = ["services/*", "library"]\n')
+
+    result = sure("build", project, state=state)
+    assert sorted(images(state)) == ["dev.local/other:latest", "dev.local/plain:latest"]
+    assert "kraft.yaml:3: rootfs: ignored" in result.stderr
+    assert result.stderr.count("Finished") == 1
+    assert "--image is for one function" in refusal("build", project, "--image", "dev.local/xy", state=state)
+
+    (project / "services/named/kraft.yaml").write_text("name: plain\n")
+    assert "would both be dev.local/plain" in refusal("build", project, state=state)
+
+
+def test_the_users_own_rustflags_are_kept(tmp_path, state):
+    function = crate(tmp_path / "flagged", "main.rs", code="#[cfg(mine)] fn main() {}")
+    sure("build", function, state=state, env={"RUSTFLAGS": "--cfg mine"})
+    assert list(images(state)) == ["dev.local/flagged:latest"]
+
+
+def test_the_checkout_builds_its_default_function(state):
+    sure("build", ".", state=state)
+    assert list(images(state)) == ["dev.local/hello:latest"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda elf: b"", "not an ELF file"),
+        (lambda elf: b"#!/bin/sh\n", "a script"),
+        (lambda elf: elf[:40], "damaged"),
+        (lambda elf: elf[: len(elf) // 2], "damaged"),
+        (lambda elf: elf[:18] + b"\xb7\x00" + elf[20:], "another processor (EM_AARCH64"),
+    ],
+)
+def test_a_file_that_is_no_executable_is_refused(tmp_path, state, program, damage, cause):
+    (tmp_path / "bad").write_bytes(damage(program.read_bytes()))
+    message = refusal("build", tmp_path / "bad", state=state)
+    assert str(tmp_path / "bad") in message and cause in message and "static x86-64" in message
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [([], "dynamically linked"), (["-shared", "-fPIC"], "shared library"), (["-c"], "not a linked program")],
+)
+def test_a_program_that_is_not_static_is_refused(tmp_path, state, flags, cause):
+    message = refusal("build", compile_c(tmp_path / "bad", "return 0;", flags), state=state)
+    assert cause in message and "gcc -static" in message
+
+
+def test_what_is_no_function_is_refused(tmp_path, state, program):
+    assert "no such file" in refusal("build", tmp_path / "absent", state=state)
+    assert "no function in or below" in refusal("build", crate(tmp_path / "library", "lib.rs"), state=state)
+    assert "default-run" in refusal("build", crate(tmp_path / "two", "main.rs", "bin/b.rs"), state=state)
+    assert "lower case" in refusal("build", program, "--image", "dev.local/Bad Name", state=state)
+    (tmp_path / "kraft.yaml").write_text("spec: v0.6\nname: [a]\n")
+    assert "kraft.yaml:2: name: expected a string" in refusal("build", tmp_path, state=state)
+
+
+def test_the_compilers_errors_reach_the_user(tmp_path, state):
+    message = refusal("build", crate(tmp_path / "broken", "main.rs", code="fn main() { nope }"), state=state)
+    assert "src/main.rs:1" in message and "`cargo build` failed" in message
+
+
+def test_an_old_or_missing_rust_says_what_to_do(tmp_path, state):
+    old = fake_program(tmp_path / "bin", "cargo", "echo cargo 1.63.0")
+    message = refusal("build", "apps/hello", state=state, env=old)
+    assert "1.63" in message and "1.88 or newer" in message and "rustup update" in message
+    message = refusal("build", "apps/hello", state=state, env={"PATH": str(tmp_path)})
+    assert "no cargo on PATH" in message and "rustup.rs" in message
+
+
+@pytest.mark.parametrize(
+    ("compiler", "version", "remedy"),
+    [("go", "go version go1.19.8 linux/amd64", "go.dev/dl"), ("rustc", "rustc 1.63.0", "rustup update")],
+)
+def test_make_names_a_compiler_that_is_too_old(tmp_path, compiler, version, remedy):
+    env = {**os.environ, **fake_program(tmp_path, compiler, f"echo {version}")}
+    result = subprocess.run(["make", "build-tools"], cwd=ROOT, env=env, capture_output=True, text=True)
+    assert result.returncode != 0
+    assert "too old" in result.stderr and remedy in result.stderr
