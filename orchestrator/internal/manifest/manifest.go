@@ -93,7 +93,7 @@ func (s *Set) addObject(at source, value any) {
 	case kind == nil:
 		r.refuse("kind", "missing; write `kind: Service`")
 	case kind != "Service":
-		r.refuse("kind", "%.40v is not supported; only Knative Services are", kind)
+		r.refuse("kind", "%.40s is not supported; only Knative Services are", fmt.Sprint(kind))
 	case version != servingVersion:
 		r.refuse("apiVersion", "this is no Knative Service; write `apiVersion: %s`", servingVersion)
 	default:

@@ -50,7 +50,7 @@ func (r *report) checkLeaf(value any, wanted reflect.Type, path string) {
 	if err == nil {
 		return
 	}
-	found, scalar := fmt.Sprintf("%.40v", value), false
+	found, scalar := fmt.Sprintf("%.40s", fmt.Sprint(value)), false
 	switch value.(type) {
 	case map[string]any:
 		found = "keys and values"

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"net"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -22,28 +21,13 @@ type gateway struct {
 
 // runGateway runs one gateway until it fails, or has drained, or the node is hurried.
 func (n *Node) runGateway(say func(line string)) error {
-	var process *daemon
-	err := withDescriptor(n.config.Listener, func(listener int) (err error) {
-		process, err = startDaemon(n.config.Programs.Gateway, listener, say)
-		return err
-	})
+	process, err := n.ingress.startGateway(n.config.Programs.Gateway, say)
 	if err != nil {
 		return err
 	}
 	g := &gateway{daemon: process, node: n, peers: map[*domain]wire.Peer{}}
 	err = g.stop(g.direct())
 	g.leave()
-	return err
-}
-
-func withDescriptor(listener *net.TCPListener, use func(descriptor int) error) error {
-	raw, err := listener.SyscallConn()
-	if err != nil {
-		return err
-	}
-	if failure := raw.Control(func(descriptor uintptr) { err = use(int(descriptor)) }); failure != nil {
-		return failure
-	}
 	return err
 }
 

@@ -40,7 +40,7 @@ type Config struct {
 	Programs    libexec.Programs
 	QEMU        qemu.QEMU
 	Accelerator qemu.Accelerator
-	// Listener is for ingress. The node closes it.
+	// Listener is for ingress. Start takes it over.
 	Listener *net.TCPListener
 	Domain   string
 	// DefaultRoute is NAME.NAMESPACE, or empty.
@@ -62,7 +62,8 @@ func newPhase() phase {
 }
 
 type Node struct {
-	config Config
+	config  Config
+	ingress *ingress
 	// In the order in which they end. After accepting the gateway drains, and after serving the instances do.
 	// The end of a life kills those that are left.
 	accepting, gatewayLife, serving, instanceLife, keeperLife phase
@@ -80,7 +81,12 @@ type Node struct {
 
 // Start returns at once. The services start in the background.
 func Start(config Config, services []Service) (*Node, error) {
+	ingress, err := takeIngress(config.Listener)
+	if err != nil {
+		return nil, err
+	}
 	n := &Node{
+		ingress:       ingress,
 		config:        config,
 		accepting:     newPhase(),
 		gatewayLife:   newPhase(),
@@ -91,7 +97,7 @@ func Start(config Config, services []Service) (*Node, error) {
 		booting:       make(chan struct{}, 2*runtime.NumCPU()),
 		ready:         make(chan struct{}),
 	}
-	err := checkFileLimit(services)
+	err = checkFileLimit(services)
 	for i := 0; i < len(services) && err == nil; i++ {
 		err = n.add(services[i])
 	}
@@ -220,7 +226,7 @@ func (n *Node) Stop(hurry context.Context) {
 		context.AfterFunc(ctx, kill.end)
 		start.end()
 		// Once the gateway has closed its copy too, clients are refused and not left waiting.
-		n.config.Listener.Close()
+		n.ingress.close()
 		group.Wait()
 	}
 	drain(n.accepting, n.gatewayLife, gatewayDrainTimeout, &n.gateways)

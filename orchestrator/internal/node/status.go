@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"net"
 	"sync"
 	"time"
 
@@ -143,6 +142,5 @@ func (n *Node) URL(s Service) string {
 	if s.ClusterLocal {
 		return ""
 	}
-	port := n.config.Listener.Addr().(*net.TCPAddr).Port
-	return fmt.Sprintf("http://%s.%s.%s:%d", s.Name, s.Namespace, n.config.Domain, port)
+	return fmt.Sprintf("http://%s.%s.%s:%d", s.Name, s.Namespace, n.config.Domain, n.ingress.port)
 }

@@ -1,0 +1,50 @@
+package node
+
+import (
+	"net"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// ingress is the listening socket, which the node holds so that it outlasts any gateway. It is a bare
+// descriptor because Go's poller would wake the node for every connection to a net.Listener.
+type ingress struct {
+	port int
+
+	mu         sync.Mutex
+	descriptor int // -1 when closed.
+}
+
+// takeIngress closes listener, and keeps its socket.
+func takeIngress(listener *net.TCPListener) (*ingress, error) {
+	defer listener.Close()
+	i := &ingress{port: listener.Addr().(*net.TCPAddr).Port}
+	raw, err := listener.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	duplicate := func(descriptor uintptr) { i.descriptor, err = unix.FcntlInt(descriptor, unix.F_DUPFD_CLOEXEC, 0) }
+	if failure := raw.Control(duplicate); failure != nil {
+		return nil, failure
+	}
+	return i, err
+}
+
+func (i *ingress) startGateway(path string, say func(line string)) (*daemon, error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.descriptor < 0 {
+		return nil, net.ErrClosed
+	}
+	return startDaemon(path, i.descriptor, say)
+}
+
+func (i *ingress) close() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.descriptor >= 0 {
+		unix.Close(i.descriptor)
+		i.descriptor = -1
+	}
+}
