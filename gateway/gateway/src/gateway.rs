@@ -77,7 +77,7 @@ impl<T: Transport> Gateway<T> {
         self.context.now = now;
         self.context.date.set(unix_seconds);
         for domain in self.context.dispatcher.domains.ids() {
-            self.context.dispatcher.domains[domain].begin_turn(now);
+            self.context.dispatcher.domains[domain].endpoint.refresh(now);
         }
         for delivery in self.context.dispatcher.review(now) {
             deliver(delivery, &mut self.ingress, &mut self.relays, &mut self.context);
@@ -97,9 +97,8 @@ impl<T: Transport> Gateway<T> {
         let dispatcher = &mut self.context.dispatcher;
         let mut due = self.ingress.next_turn().min(dispatcher.next_review());
         for domain in dispatcher.domains.ids() {
-            if due > 0 {
-                due = due.min(dispatcher.domains[domain].prepare_to_sleep());
-            }
+            let endpoint = &mut dispatcher.domains[domain].endpoint;
+            due = if due > 0 && endpoint.prepare_to_sleep() { due.min(endpoint.next_deadline()) } else { 0 };
         }
         due
     }
@@ -109,7 +108,7 @@ impl<T: Transport> Gateway<T> {
         let (mut events, mut bytes) = (0, 0);
         while events < limits::EVENTS_PER_TURN
             && bytes < limits::EVENT_BYTES_PER_TURN
-            && let Some(event) = context.dispatcher.domains[domain].next_event(scratch)
+            && let Some(event) = context.dispatcher.domains[domain].endpoint.next_event(scratch)
         {
             events += 1;
             bytes += event.body.len();

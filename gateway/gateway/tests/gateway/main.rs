@@ -1,0 +1,11 @@
+//! The gateway with clients and instances in memory, and a clock that the tests move.
+
+mod connections;
+mod framing;
+mod ingress;
+mod relay;
+mod responses;
+mod rig;
+#[path = "../../../../unikernel-libs/pool/tests/support/seeded.rs"]
+mod seeded;
+mod waiting;

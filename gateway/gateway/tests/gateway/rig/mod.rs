@@ -1,0 +1,191 @@
+//! A node in one thread. The gateway gets a turn only when the real loop would wake, so a lost wake-up
+//! fails a test.
+
+mod client;
+mod instance;
+
+pub use client::Client;
+pub use instance::Instance;
+
+use client::Memory;
+use std::net::Ipv4Addr;
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+use sure_control::routes::{Revision, Service};
+use sure_gateway::{Gateway, Routes};
+use sure_pool::{Keeper, Peer, Pool, PrivateMemory, Slot};
+
+pub const SECOND: u64 = 1_000_000_000;
+pub const TIMEOUT: u64 = 300 * SECOND;
+pub const GET: &str = "GET / HTTP/1.1\r\nHost: app.a.test\r\n\r\n";
+const NAMESPACES: [&str; 2] = ["a", "b"];
+
+pub fn gateway_peer() -> Peer {
+    Peer::new(1025).unwrap()
+}
+
+pub fn fields(fields: &[&str]) -> Vec<u8> {
+    let mut head = Vec::new();
+    fields.iter().for_each(|field| sure_abi::head::push(&mut head, field.as_bytes()));
+    head
+}
+
+/// Bytes in which any loss, repeat or swap shows.
+pub fn pattern(length: usize) -> Vec<u8> {
+    (0..length as u32).map(|index| (index.wrapping_mul(0x9e37_79b1) >> 24) as u8).collect()
+}
+
+pub fn post(length: usize) -> String {
+    format!("POST / HTTP/1.1\r\nHost: app.a.test\r\nContent-Length: {length}\r\n\r\n")
+}
+
+#[derive(Clone, Copy)]
+pub struct InstanceId(usize);
+
+pub struct Rig {
+    pub gateway: Gateway<Memory>,
+    pub now: u64,
+    /// [`Self::publish`] tells the gateway.
+    pub services: Vec<Service>,
+    pools: Vec<(Pool<'static>, Keeper<'static>)>,
+    instances: Vec<Instance>,
+    clients: Vec<Client>,
+    woken: bool,
+    due: u64,
+}
+
+impl Rig {
+    /// With the namespaces `a` and `b`, and one instance of `app.a`.
+    pub fn new() -> (Self, InstanceId) {
+        let mut gateway = Gateway::default();
+        let attach = |namespace| {
+            let pool = Box::leak(Box::<PrivateMemory>::default()).pool();
+            gateway.attach(namespace, pool, gateway_peer()).unwrap();
+            (pool, Keeper::new(pool, &[gateway_peer()], drop))
+        };
+        let pools = NAMESPACES.map(attach).into();
+        let (services, instances, clients) = Default::default();
+        let mut rig = Self { gateway, now: 0, services, pools, instances, clients, woken: true, due: 0 };
+        let app = rig.start("app", "a");
+        (rig, app)
+    }
+
+    /// Starts an instance, and its service if that is new.
+    pub fn start(&mut self, name: &str, namespace: &str) -> InstanceId {
+        let domain = NAMESPACES.iter().position(|known| *known == namespace).unwrap();
+        let peer = Peer::new(1026 + self.instances.len() as u32).unwrap();
+        self.instances.push(Instance::new(self.pools[domain].0, domain, peer));
+        self.tell_keeper(domain);
+        if !self.services.iter().any(|service| service.name == name) {
+            let revision = Revision { percent: 100, timeout_ms: TIMEOUT / 1_000_000, ..Revision::default() };
+            self.services.push(Service {
+                name: name.into(),
+                namespace: namespace.into(),
+                cluster_local: false,
+                allow_from: vec![format!("*.{namespace}")],
+                revisions: vec![revision],
+            });
+        }
+        self.service(name).revisions[0].instances.push(peer.number());
+        self.publish();
+        InstanceId(self.instances.len() - 1)
+    }
+
+    /// The keeper hears of it, and the routes stay as they are.
+    pub fn kill(&mut self, id: InstanceId) {
+        self[id].alive = false;
+        self.tell_keeper(self[id].domain);
+        self.settle();
+    }
+
+    fn tell_keeper(&mut self, domain: usize) {
+        let live = self.instances.iter().filter(|instance| instance.alive && instance.domain == domain);
+        let peers: Vec<_> = live.map(|instance| instance.endpoint.me()).chain([gateway_peer()]).collect();
+        self.pools[domain].1 = Keeper::new(self.pools[domain].0, &peers, |_| self.woken = true);
+    }
+
+    pub fn service(&mut self, name: &str) -> &mut Service {
+        self.services.iter_mut().find(|service| service.name == name).unwrap()
+    }
+
+    pub fn publish(&mut self) {
+        self.gateway.set_routes(Routes::new("test", "", self.services.clone()));
+        self.wake();
+    }
+
+    /// As after a command from the orchestrator.
+    pub fn wake(&mut self) {
+        self.woken = true;
+        self.settle();
+    }
+
+    /// Opens a connection, and writes to it.
+    pub fn connect(&mut self, bytes: impl AsRef<[u8]>) -> Client {
+        let line = Rc::default();
+        let id = self.gateway.accept(Memory(Rc::clone(&line)), Ipv4Addr::new(192, 0, 2, 7).into(), self.now);
+        let client = Client { id, line };
+        self.clients.push(client.clone());
+        client.write(bytes);
+        self.settle();
+        client
+    }
+
+    /// Runs everybody until nobody has work.
+    pub fn settle(&mut self) {
+        let busy_rounds = (0..100_000).take_while(|_| self.round()).count();
+        assert!(busy_rounds < 100_000, "the gateway never sleeps");
+    }
+
+    /// Moves the clock, by way of each time at which the gateway has asked to wake.
+    pub fn pass(&mut self, time: u64) {
+        let until = self.now + time;
+        self.settle();
+        while self.now < until {
+            self.now = self.due.min(until);
+            self.settle();
+        }
+    }
+
+    fn round(&mut self) -> bool {
+        let (mut worked, mut keeper_rung) = (false, false);
+        for instance in self.instances.iter_mut().filter(|instance| instance.alive) {
+            worked |= instance.run(self.now);
+            instance.endpoint.flush(|slot| {
+                self.woken |= slot == gateway_peer().slot();
+                keeper_rung |= slot == Slot::KEEPER;
+            });
+        }
+        for client in &self.clients {
+            if std::mem::take(&mut client.line.borrow_mut().news) {
+                self.woken |= self.gateway.wake(client.id).is_some();
+            }
+        }
+        if std::mem::take(&mut self.woken) || self.due <= self.now {
+            self.gateway.turn(self.now, 0, |_, slot| keeper_rung |= slot == Slot::KEEPER);
+            self.due = self.gateway.prepare_to_sleep();
+            worked = true;
+        }
+        for (_, keeper) in self.pools.iter().filter(|_| keeper_rung) {
+            keeper.serve(|slot| self.woken |= slot == gateway_peer().slot());
+        }
+        worked || keeper_rung
+    }
+
+    pub fn all_buffers_are_free(&self) -> bool {
+        self.pools.iter().all(|(_, keeper)| keeper.usage().free == keeper.usage().buffers)
+    }
+}
+
+impl Index<InstanceId> for Rig {
+    type Output = Instance;
+
+    fn index(&self, id: InstanceId) -> &Instance {
+        &self.instances[id.0]
+    }
+}
+
+impl IndexMut<InstanceId> for Rig {
+    fn index_mut(&mut self, id: InstanceId) -> &mut Instance {
+        &mut self.instances[id.0]
+    }
+}

@@ -1,0 +1,96 @@
+//! Calls that find no instance, or are turned down.
+
+use crate::rig::{GET, Rig, SECOND, TIMEOUT, pattern, post};
+use sure_channel::Reason;
+use sure_gateway::limits;
+
+#[test]
+fn a_request_after_a_crash_waits_for_the_next_instance() {
+    let (mut rig, app) = Rig::new();
+    rig.kill(app);
+    let body = pattern(1 << 20);
+    let client = rig.connect([post(body.len()).as_bytes(), &body].concat());
+    rig.pass(SECOND);
+    assert_eq!(client.status(), None);
+
+    let next = rig.start("app", "a");
+    let seen = rig[next].request();
+    assert!(seen.ended && seen.body == body);
+    assert_eq!(seen.deadline, TIMEOUT);
+}
+
+#[test]
+fn a_wait_ends_with_the_deadline_or_with_the_routes() {
+    let changes: [(fn(&mut Rig), u16); 4] = [
+        (|rig| rig.pass(TIMEOUT), 504),
+        (|rig| rig.service("app").revisions[0].failing = true, 503),
+        (|rig| rig.service("app").cluster_local = true, 404),
+        (|rig| rig.services.clear(), 404),
+    ];
+    for (change, status) in changes {
+        let (mut rig, app) = Rig::new();
+        rig.kill(app);
+        let client = rig.connect(GET);
+        change(&mut rig);
+        rig.publish();
+        assert_eq!(client.status(), Some(status));
+    }
+}
+
+#[test]
+fn each_service_has_a_bounded_queue_in_order() {
+    let (mut rig, app) = Rig::new();
+    let other = rig.start("other", "a");
+    rig.kill(app);
+    rig.kill(other);
+    let clients: Vec<_> = (0..limits::WAITING_PER_SERVICE).map(|number| rig.connect(post(number))).collect();
+    let refused = rig.connect(GET).read();
+    assert!(refused.starts_with("HTTP/1.1 503 ") && refused.contains("retry-after: 1\r\n"), "{refused}");
+    assert_eq!(rig.connect(GET.replace("app", "other")).status(), None);
+
+    clients[0].change(|line| line.broken = true);
+    rig.settle();
+    assert_eq!(rig.connect(post(clients.len())).status(), None);
+
+    let next = rig.start("app", "a");
+    assert_eq!(rig[next].requests.len(), clients.len());
+    for (number, stream) in (1..).zip(&rig[next].requests) {
+        assert_eq!(rig[next].seen[stream].request()[1], format!("content-length: {number}"));
+    }
+}
+
+#[test]
+fn a_call_that_was_not_started_goes_whole_to_another_instance() {
+    for length in [0, 100, limits::REPLAY_BYTES, 1 << 20] {
+        let (mut rig, first) = Rig::new();
+        rig[first].reads = false;
+        let body = pattern(length);
+        let client = rig.connect([post(length).as_bytes(), &body].concat());
+        let second = rig.start("app", "a");
+        rig[first].reset(Reason::NotStarted);
+        rig.settle();
+        assert!(rig[second].request().ended && rig[second].request().body == body, "{length}");
+        assert_eq!(client.status(), None);
+    }
+}
+
+#[test]
+fn tries_are_bounded() {
+    let (mut rig, app) = Rig::new();
+    let client = rig.connect(GET);
+    for tries in 1..=limits::TRIES as usize {
+        assert_eq!((rig[app].requests.len(), client.status()), (tries, None));
+        rig[app].reset(Reason::NotStarted);
+        rig.pass(SECOND);
+    }
+    assert_eq!(client.status(), Some(503));
+}
+
+#[test]
+fn a_call_that_has_begun_is_never_repeated() {
+    let (mut rig, app) = Rig::new();
+    let client = rig.connect([post(1 << 20).as_bytes(), &pattern(limits::REPLAY_BYTES)].concat());
+    rig[app].reset(Reason::NotStarted);
+    rig.pass(SECOND);
+    assert_eq!((rig[app].requests.len(), client.status()), (1, Some(502)));
+}
