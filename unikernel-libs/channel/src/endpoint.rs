@@ -170,6 +170,17 @@ impl<'a> Endpoint<'a> {
         idle
     }
 
+    /// Sets the time for sends that come before the next [`Self::refresh`].
+    #[inline]
+    pub fn set_time(&mut self, now: u64) {
+        self.now = now;
+    }
+
+    /// Whether something that was sent still waits in private memory for a live peer.
+    pub fn has_backlog(&self) -> bool {
+        self.links.iter().flatten().any(|link| link.health == Health::Open && link.has_backlog())
+    }
+
     /// When to [`Self::refresh`] at the latest; `u64::MAX` for never.
     #[inline]
     pub fn next_deadline(&self) -> u64 {

@@ -102,6 +102,10 @@ impl<'a> Link<'a> {
         }
     }
 
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
     /// Whether the backlog's first frame fits in the ring now.
     fn backlog_can_move(&mut self) -> bool {
         let (Some(end), Some(first)) = (&mut self.end, self.backlog.front()) else { return false };

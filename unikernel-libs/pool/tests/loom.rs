@@ -1,6 +1,9 @@
 //! The pool's protocols under every order of their threads, on a tiny layout:
 //!
 //!     RUSTFLAGS='--cfg loom' cargo test --release -p sure-pool --test loom
+//!
+//! The keeper always runs on the main thread. It loads a word before it stores to it, and loom then misses
+//! the race with a load of a thread that ran earlier.
 #![cfg(loom)]
 
 mod support;
@@ -125,13 +128,14 @@ fn the_keeper_leaves_a_dead_senders_buffer_to_its_receiver() {
 fn a_buffer_handed_to_a_dead_peer_is_reclaimed_only_after_the_release() {
     check(|_, pool, peers| {
         let (_, [from, _]) = link(pool, peers);
-        let mut allocator = Allocator::new(pool, peers[0]);
-        let buffer = allocator.allocate(Purpose::Call).unwrap();
-        let keeper = spawn(move || Keeper::new(pool, &peers[..1], |_| {}));
-        from.hand_over(Segment { buffer, offset: 0, len: 1 });
-        assert!(allocator.allocate(Purpose::Call).is_none());
-        from.release();
-        let keeper = keeper.join().unwrap();
+        let buffer = Allocator::new(pool, peers[0]).allocate(Purpose::Call).unwrap();
+        let sender = spawn(move || {
+            from.hand_over(Segment { buffer, offset: 0, len: 1 });
+            from.release();
+        });
+        let keeper = Keeper::new(pool, &peers[..1], |_| {});
+        assert_eq!(keeper.usage().free == 1, keeper.usage().links == 0);
+        sender.join().unwrap();
         keeper.serve(|_| {});
         assert_eq!((keeper.usage().free, keeper.usage().links), (1, 0));
     });
@@ -148,13 +152,14 @@ fn a_reused_link_is_found_clean_or_not_at_all() {
         }
         first.release();
         second.release();
-        let keeper = spawn(move || keeper.serve(|_| {}));
-        if let Some(mut end) = pool.links_of(peers[0]).next() {
+        let looker = spawn(move || {
+            let Some(mut end) = pool.links_of(peers[0]).next() else { return };
             assert_eq!(take_word(&mut end), None);
             assert!(!end.is_closing() && !end.is_lost());
             assert_eq!(memory.peek(layout::written(0)), 0);
-        }
-        keeper.join().unwrap();
+        });
+        keeper.serve(|_| {});
+        looker.join().unwrap();
         assert_eq!(pool.links_of(peers[0]).count(), 1);
     });
 }
@@ -167,8 +172,8 @@ fn a_released_link_is_not_found_again_while_it_goes_to_others() {
         mine.release();
         let successor = peer(2, 2);
         pool.wish_for_link(successor, me);
-        let keeper = spawn(move || drop(Keeper::new(pool, &[me, successor], |_| {})));
-        assert!(pool.links_of(me).all(|end| end.peer == successor));
-        keeper.join().unwrap();
+        let looker = spawn(move || pool.links_of(me).all(|end| end.peer == successor));
+        Keeper::new(pool, &[me, successor], |_| {});
+        assert!(looker.join().unwrap());
     });
 }

@@ -3,7 +3,7 @@
 use crate::seeded;
 use crate::support::{domain::*, heap, script};
 use proptest::{collection::vec, prelude::*};
-use sure_channel::{Limits, Reason};
+use sure_channel::{Body, Call, Limits, Reason};
 use sure_pool::PrivateMemory;
 use sure_pool::layout::{self, LINKS, WORDS};
 
@@ -62,4 +62,19 @@ fn the_keeper_repairs_a_garbled_occupant() {
     domain.connect(&mut caller, &mut callee);
     assert!(domain.turn(&mut caller).is_empty());
     call(&mut callee, caller.me(), b"", true).unwrap();
+}
+
+#[test]
+fn a_head_past_the_limit_reaches_no_owner() {
+    let memory = PrivateMemory::default();
+    let mut domain = Domain::new(&memory);
+    let (mut caller, mut callee) = domain.pair();
+    let shape = layout::ring_data(0) + memory.peek(layout::written(0)) as usize;
+    let call = Call { head: text(0, sure_abi::MAX_HEAD), ..plain(callee.me()) };
+    caller.call(&call, Body::Bytes(text(0, 16)), true).unwrap();
+    domain.flush(&mut caller);
+    // The frame keeps its size: one word of the body becomes head.
+    memory.scribble(shape, memory.peek(shape) + (8 << 32) - (8 << 48));
+    assert!(domain.turn(&mut callee).is_empty());
+    assert_eq!(sorts(&domain.turn(&mut caller)), [Sort::Reset(Reason::Failed)]);
 }
