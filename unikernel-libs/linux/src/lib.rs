@@ -1,0 +1,114 @@
+//! Loads a static Linux executable and answers its system calls.
+//!
+//! The function is one process, with threads and signals, and no files but its output. Its memory is
+//! reached only through [`Memory`], which checks every address.
+#![no_std]
+
+extern crate alloc;
+
+mod dispatch;
+mod fault;
+mod identity;
+mod loader;
+mod mapping;
+mod output;
+mod signal;
+mod signal_frame;
+mod threads;
+mod time;
+mod timers;
+
+pub use loader::{LoadError, Program};
+
+use alloc::{collections::BTreeSet, string::String};
+use core::ops::Range;
+use rand_chacha::ChaCha12Rng;
+use sure_platform::{Context, Memory, MemoryError};
+use sure_sched::Scheduler;
+
+/// The process's id, and its first thread's.
+const PID: u32 = 1;
+
+pub struct Process {
+    pub threads: Scheduler<Thread>,
+    last_tid: u32,
+    /// Where a position-independent executable was put; else 0.
+    load_bias: u64,
+    /// From the end of the executable to the program break.
+    heap: Range<u64>,
+    memory_limit: u64,
+    random: ChaCha12Rng,
+    signals: signal::Signals,
+    timers: timers::Timers,
+    reported_calls: BTreeSet<u64>,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    pub context: Context,
+    /// The address and the checked copy of the batch that it waits in.
+    pub exchange: Option<(u64, sure_abi::Batch)>,
+    tid: u32,
+    /// A word to clear and wake when it exits, or 0.
+    clear_on_exit: u64,
+    /// Where an interrupted sleep says how much was left, or 0.
+    time_left: u64,
+    signals: signal::ThreadSignals,
+}
+
+/// What the process is lent for one call.
+pub struct World<'a, M> {
+    pub memory: &'a mut M,
+    pub console: &'a mut dyn Console,
+    pub clock: Clock,
+}
+
+/// In nanoseconds.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub now: u64,
+    pub unix_now: u64,
+}
+
+pub trait Console {
+    /// Takes some of the function's output, and says how much. 0 means that the writer must wait.
+    fn write(&mut self, to_stderr: bool, bytes: &[u8]) -> usize;
+    /// Logs a line of the runtime's own.
+    fn note(&mut self, line: &str);
+}
+
+/// The end of the process.
+#[derive(Debug)]
+pub struct Exit {
+    /// As a shell reports it: 128 plus the number of a fatal signal.
+    pub code: i32,
+    /// Empty after a plain `exit`.
+    pub reason: String,
+}
+
+struct Errno(u32);
+
+impl Errno {
+    /// As `rax` carries it.
+    fn register(self) -> u64 {
+        u64::from(self.0).wrapping_neg()
+    }
+}
+
+/// For a pointer that a call was given.
+impl From<MemoryError> for Errno {
+    fn from(error: MemoryError) -> Self {
+        use linux_raw_sys::errno::{EFAULT, ENOMEM};
+        Self(if error == MemoryError::Limit { ENOMEM } else { EFAULT })
+    }
+}
+
+type Answer = Result<u64, Errno>;
+
+/// Writes words to an address that may be null.
+fn write_if_asked(memory: &mut impl Memory, address: u64, words: &[u64]) -> Answer {
+    if address != 0 {
+        memory.write_words(address, words)?;
+    }
+    Ok(0)
+}

@@ -1,0 +1,257 @@
+//! Signals: their actions, masks and sending. One of each number can be pending, real-time ones included.
+
+use crate::signal_frame::AltStack;
+use crate::time::{read_time, write_time};
+use crate::{Answer, Clock, Errno, Exit, PID, Process, World, write_if_asked};
+use alloc::format;
+use linux_raw_sys::errno::{EAGAIN, EINTR, EINVAL, ESRCH};
+use linux_raw_sys::general::*;
+use sure_platform::Memory;
+use sure_sched::Wait;
+
+const SIGNALS: usize = 64;
+pub const DEFAULT: u64 = 0;
+pub const IGNORE: u64 = 1;
+pub const UNBLOCKABLE: u64 = bit(SIGKILL) | bit(SIGSTOP);
+/// There is nobody to continue a stopped function, so the signals that stop are ignored too.
+const IGNORED_BY_DEFAULT: u64 =
+    bit(SIGCHLD) | bit(SIGCONT) | bit(SIGURG) | bit(SIGWINCH) | 0b1111 << (SIGSTOP - 1);
+
+pub const fn bit(signal: u32) -> u64 {
+    1 << (signal - 1)
+}
+
+pub fn checked(signal: u64) -> Result<u32, Errno> {
+    Some(signal as u32).filter(|signal| (1..=SIGNALS as u32).contains(signal)).ok_or(Errno(EINVAL))
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Action {
+    pub handler: u64,
+    pub flags: u64,
+    pub restorer: u64,
+    pub mask: u64,
+}
+
+/// The part of a `siginfo_t` that depends on a signal's cause.
+#[derive(Clone, Copy, Default)]
+pub struct Cause {
+    pub code: i32,
+    pub detail: [u64; 2],
+}
+
+impl Cause {
+    pub fn info(self, signal: u32) -> [u64; 16] {
+        let mut info = [0; 16];
+        info[..4].copy_from_slice(&[
+            signal.into(),
+            u64::from(self.code as u32),
+            self.detail[0],
+            self.detail[1],
+        ]);
+        info
+    }
+}
+
+pub struct Signals {
+    pub actions: [Action; SIGNALS],
+    causes: [Cause; SIGNALS],
+    /// Sent to the process, for any thread to take.
+    pending: u64,
+    /// Whether a frame has held AVX registers, so that one may bring them back.
+    pub has_avx: bool,
+}
+
+impl Default for Signals {
+    fn default() -> Self {
+        Self {
+            actions: [Action::default(); SIGNALS],
+            causes: [Cause::default(); SIGNALS],
+            pending: 0,
+            has_avx: false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct ThreadSignals {
+    pub mask: u64,
+    /// The mask that `sigsuspend` set aside.
+    pub suspended_mask: Option<u64>,
+    pub alt_stack: AltStack,
+    pending: u64,
+    /// The set that `sigtimedwait` waits for, and where the `siginfo_t` goes.
+    awaited: Option<(u64, u64)>,
+    /// The end of a sleep that a signal cut short.
+    slept_until: Option<u64>,
+}
+
+impl Signals {
+    fn ignores(&self, signal: u32) -> bool {
+        let handler = self.actions[signal as usize - 1].handler;
+        handler == IGNORE || handler == DEFAULT && IGNORED_BY_DEFAULT & bit(signal) != 0
+    }
+
+    fn take(&mut self, thread: &mut ThreadSignals, among: u64) -> Option<(u32, Cause)> {
+        let pending = [&mut thread.pending, &mut self.pending].into_iter().find(|set| **set & among != 0)?;
+        let signal = (*pending & among).trailing_zeros() + 1;
+        *pending &= !bit(signal);
+        Some((signal, self.causes[signal as usize - 1]))
+    }
+}
+
+impl Process {
+    /// Whether [`Self::take_signals`] has anything to do for the current thread.
+    #[inline]
+    pub fn has_signals(&mut self) -> bool {
+        let thread = &self.threads.current().signals;
+        (thread.pending | self.signals.pending) & !thread.mask != 0
+            || thread.awaited.is_some() | thread.slept_until.is_some() | thread.suspended_mask.is_some()
+    }
+
+    /// Makes the current thread enter the handlers of its pending signals when it next runs.
+    #[cold]
+    pub fn take_signals(&mut self, world: &mut World<impl Memory>) -> Result<(), Exit> {
+        let thread = self.threads.current();
+        if let Some(until) = thread.signals.slept_until.take()
+            && let Err(error) =
+                write_time(world.memory, thread.time_left, until.saturating_sub(world.clock.now), 1)
+        {
+            thread.context.rax = error.register();
+        }
+        if let Some((set, info)) = thread.signals.awaited.take()
+            && let Some((signal, cause)) = self.signals.take(&mut thread.signals, set)
+        {
+            let answer = write_if_asked(world.memory, info, &cause.info(signal));
+            thread.context.rax = answer.map_or_else(Errno::register, |_| signal.into());
+        }
+        loop {
+            let thread = &mut self.threads.current().signals;
+            let Some((signal, cause)) = self.signals.take(thread, !thread.mask) else {
+                thread.mask = thread.suspended_mask.take().unwrap_or(thread.mask);
+                return Ok(());
+            };
+            if !self.signals.ignores(signal) && !self.enter_handler(world.memory, signal, cause) {
+                return Err(Exit { code: 128 + signal as i32, reason: format!("ended by {}", name(signal)) });
+            }
+        }
+    }
+
+    /// Sends a signal to the thread `tid`, or to any.
+    pub(crate) fn raise(&mut self, signal: u32, tid: Option<u32>, cause: Cause) {
+        let ignored = self.signals.ignores(signal);
+        let mut taker = None;
+        for (id, thread) in
+            self.threads.threads().filter(|(_, thread)| tid.is_none_or(|tid| tid == thread.tid))
+        {
+            let awaits = thread.signals.awaited.is_some_and(|(set, _)| set & bit(signal) != 0);
+            let open = thread.signals.mask & bit(signal) == 0;
+            if open && ignored && !awaits {
+                return;
+            }
+            let pending = if tid.is_some() { &mut thread.signals.pending } else { &mut self.signals.pending };
+            *pending |= bit(signal);
+            taker = taker.or((open || awaits).then_some(id));
+        }
+        self.signals.causes[signal as usize - 1] = cause;
+        if let Some(id) = taker
+            && let Some((wait @ (Wait::Time | Wait::Futex { .. }), until)) = self.threads.interrupt(id)
+        {
+            let thread = self.threads.thread(id);
+            thread.context.rax = Errno(EINTR).register();
+            thread.signals.slept_until = (wait == Wait::Time).then_some(until);
+        }
+    }
+
+    pub(crate) fn kill(&mut self, pid: u64, tid: Option<u64>, signal: u64) -> Answer {
+        let tid = tid.map(|tid| tid as u32);
+        let exists = matches!(pid as u32, 0 | PID)
+            && self.threads.threads().any(|(_, thread)| tid.is_none_or(|tid| tid == thread.tid));
+        if exists && signal as u32 != 0 {
+            let code = if tid.is_some() { SI_TKILL } else { SI_USER as i32 };
+            self.raise(
+                checked(signal)?,
+                tid,
+                Cause { code, detail: [u64::from(PID) | crate::loader::NOBODY << 32, 0] },
+            );
+        }
+        exists.then_some(0).ok_or(Errno(ESRCH))
+    }
+
+    pub(crate) fn sigaction(&mut self, memory: &mut impl Memory, signal: u64, new: u64, old: u64) -> Answer {
+        let signal = checked(signal)?;
+        let action = &mut self.signals.actions[signal as usize - 1];
+        let before = [action.handler, action.flags, action.restorer, action.mask];
+        if new != 0 {
+            let [handler, flags, restorer, mask] = memory.read_words(new)?;
+            if UNBLOCKABLE & bit(signal) != 0 {
+                return Err(Errno(EINVAL));
+            }
+            *action = Action { handler, flags, restorer, mask: mask & !UNBLOCKABLE };
+        }
+        write_if_asked(memory, old, &before)
+    }
+
+    pub(crate) fn sigprocmask(&mut self, memory: &mut impl Memory, how: u64, new: u64, old: u64) -> Answer {
+        let mask = &mut self.threads.current().signals.mask;
+        let before = *mask;
+        if new != 0 {
+            let [set] = memory.read_words(new)?;
+            *mask = !UNBLOCKABLE
+                & match how as u32 {
+                    SIG_BLOCK => before | set,
+                    SIG_UNBLOCK => before & !set,
+                    SIG_SETMASK => set,
+                    _ => return Err(Errno(EINVAL)),
+                };
+        }
+        write_if_asked(memory, old, &[before])
+    }
+
+    pub(crate) fn sigpending(&mut self, memory: &mut impl Memory, address: u64) -> Answer {
+        memory.write_words(address, &[self.threads.current().signals.pending | self.signals.pending])?;
+        Ok(0)
+    }
+
+    pub(crate) fn sigsuspend(&mut self, memory: &mut impl Memory, address: u64) -> Answer {
+        let [mask] = memory.read_words(address)?;
+        let thread = &mut self.threads.current().signals;
+        thread.suspended_mask = Some(core::mem::replace(&mut thread.mask, mask & !UNBLOCKABLE));
+        self.pause()
+    }
+
+    pub(crate) fn pause(&mut self) -> Answer {
+        let thread = &self.threads.current().signals;
+        if (thread.pending | self.signals.pending) & !thread.mask == 0 {
+            self.wait_until(u64::MAX, 0);
+        }
+        Err(Errno(EINTR))
+    }
+
+    pub(crate) fn sigtimedwait(
+        &mut self,
+        memory: &mut impl Memory,
+        clock: Clock,
+        set: u64,
+        info: u64,
+        timeout: u64,
+    ) -> Answer {
+        let set = memory.read_words::<1>(set)?[0] & !UNBLOCKABLE;
+        let until =
+            if timeout == 0 { u64::MAX } else { clock.now.saturating_add(read_time(memory, timeout, 1)?) };
+        let thread = &mut self.threads.current().signals;
+        thread.awaited = Some((set, info));
+        if (thread.pending | self.signals.pending) & set == 0 {
+            self.wait_until(until, 0);
+        }
+        Err(Errno(EAGAIN))
+    }
+}
+
+fn name(signal: u32) -> alloc::string::String {
+    const NAMES: [&str; 15] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE",
+        "ALRM", "TERM",
+    ];
+    NAMES.get(signal as usize - 1).map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
+}

@@ -1,0 +1,72 @@
+//! Physical memory.
+#![allow(unsafe_code)]
+
+use alloc::vec::Vec;
+use core::ops::Range;
+use sure_platform::PAGE;
+
+/// The runtime sees the physical address `p` at `DIRECT_MAP + p`, under the protected key.
+pub const DIRECT_MAP: u64 = 0xffff_8000_0000_0000;
+
+pub struct Frames {
+    /// Never handed out, so still zero. The host backs a frame only once it is touched.
+    fresh: Vec<Range<u64>>,
+    /// The first frame given back, or 0. Each holds the address of the next.
+    returned: u64,
+    in_use: u64,
+}
+
+impl Frames {
+    /// # Safety
+    /// The ranges are page-aligned RAM full of zeros, in the direct map, that nothing else uses.
+    pub unsafe fn new(mut fresh: Vec<Range<u64>>) -> Self {
+        fresh.reverse();
+        Self { fresh, returned: 0, in_use: 0 }
+    }
+
+    pub(crate) fn bytes_in_use(&self) -> u64 {
+        self.in_use
+    }
+
+    /// A frame of zeros.
+    pub(crate) fn allocate(&mut self) -> Option<u64> {
+        let frame = if self.returned == 0 {
+            let range = self.fresh.iter_mut().rfind(|range| !range.is_empty())?;
+            range.start += PAGE;
+            range.start - PAGE
+        } else {
+            let frame = self.returned;
+            let words = self.words(frame);
+            let next = words[0];
+            words.fill(0);
+            self.returned = next;
+            frame
+        };
+        self.in_use += PAGE;
+        Some(frame)
+    }
+
+    pub(crate) fn free(&mut self, frame: u64) {
+        self.words(frame)[0] = self.returned;
+        self.returned = frame;
+        self.in_use -= PAGE;
+    }
+
+    /// `frame` came from [`Self::allocate`].
+    #[inline]
+    pub(crate) fn words(&mut self, frame: u64) -> &mut [u64; 512] {
+        // SAFETY: by `new`, the frame is in the direct map and ours. Borrowing `self` keeps it to one reference.
+        unsafe { &mut *((DIRECT_MAP + frame) as *mut [u64; 512]) }
+    }
+
+    /// The function's bytes at their own address. The caller has checked that the pages are present.
+    #[inline]
+    pub(crate) fn function_bytes(&mut self, address: u64, len: usize) -> &mut [u8] {
+        if len == 0 {
+            return &mut [];
+        }
+        // SAFETY: the function does not run while the runtime does, and no mapping can change during the
+        // borrow, since every change needs `self`.
+        unsafe { core::slice::from_raw_parts_mut(address as *mut u8, len) }
+    }
+}

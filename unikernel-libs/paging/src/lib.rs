@@ -1,0 +1,17 @@
+//! Page tables with keys, and the function's address space.
+//!
+//! The lower half of the address space is the function's, and every page there has its key. The upper half
+//! is the runtime's and protected, but for the gate's table and the buffers that are lent. No request of
+//! the function reaches the upper half, and no frame is mapped twice in the lower.
+#![no_std]
+
+extern crate alloc;
+
+mod areas;
+mod frames;
+mod space;
+mod tables;
+
+pub use frames::{DIRECT_MAP, Frames};
+pub use space::AddressSpace;
+pub use tables::{PageTables, Rights};

@@ -1,0 +1,83 @@
+//! All that the runtime asks of the machine below it. Another base is another implementation of [`Platform`].
+//!
+//! The runtime is one ordinary loop on one protected stack. It calls [`Platform::run`] to let a thread of
+//! the function go on, and that returns when the thread needs the runtime or an interrupt comes.
+#![no_std]
+
+mod context;
+mod memory;
+
+pub use context::{Context, VectorState};
+pub use memory::{Memory, MemoryError, PAGE, Placement, Protection, USER_END, VIEW_SPACE};
+
+use core::sync::atomic::AtomicU64;
+use sure_pool::{Pool, Slot};
+
+pub trait Platform {
+    type Memory: Memory;
+
+    fn memory(&mut self) -> &mut Self::Memory;
+    fn pool(&self) -> Pool<'static>;
+    /// The control region up to the image, as words.
+    fn control_pipes(&self) -> &'static [AtomicU64];
+    /// The first `len` bytes of the image in the control region, if it has room for as many.
+    fn image(&self, len: usize) -> Option<&'static [u8]>;
+    /// The address of the [gate's table](../sure_abi/struct.Table.html).
+    fn gate_table(&self) -> u64;
+
+    fn start_clock(&mut self, tsc_hz: u64);
+    /// Nanoseconds on a monotonic clock.
+    fn now(&self) -> u64;
+    /// Asks for an interrupt at `time` or earlier. `u64::MAX` asks for none.
+    fn set_alarm(&mut self, time: u64);
+    /// Sleeps until an interrupt, unless one has come since the last [`Self::take_interrupts`].
+    fn idle(&mut self);
+    fn take_interrupts(&mut self) -> Interrupts;
+
+    /// Runs a thread with the function's rights, whatever `context` holds.
+    fn run(&mut self, context: &mut Context) -> Trap;
+
+    fn ring(&mut self, slot: Slot);
+    fn ring_node(&mut self);
+    fn power_off(&mut self) -> !;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Interrupts {
+    pub any: bool,
+    /// The node rang.
+    pub node: bool,
+}
+
+/// Why [`Platform::run`] came back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trap {
+    /// The gate's entries. The argument is in `rdi`, and the result goes in `rax`.
+    Exchange,
+    Wake,
+    SystemCall,
+    Interrupt,
+    Fault(Fault),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// `needs` is what the access needed: read, write or execute.
+    Page {
+        address: u64,
+        needs: Protection,
+    },
+    /// The page's key is not the function's.
+    Key {
+        address: u64,
+        needs: Protection,
+    },
+    /// A check after a WRPKRU of the gate failed.
+    Gate,
+    /// A privileged instruction, or an address that is not canonical.
+    Privilege,
+    Instruction,
+    Divide,
+    FloatingPoint,
+    Breakpoint,
+}

@@ -1,0 +1,126 @@
+//! The [`Platform`] that a QEMU VM is.
+
+use crate::{apic, cpu, ivshmem, mmio};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use sure_control::region::NODE_PEER;
+use sure_gate::Entry;
+use sure_paging::AddressSpace;
+use sure_platform::{Context, Fault, Interrupts, Platform, Trap};
+use sure_pool::{Pool, Slot};
+
+pub struct Machine {
+    memory: AddressSpace,
+    started: u64,
+    /// Nanoseconds for each tick of the time-stamp counter, with 32 binary places.
+    tick: u64,
+    /// When the timer fires; `u64::MAX` if it does not.
+    alarm: u64,
+}
+
+impl Machine {
+    pub fn new(memory: AddressSpace) -> Self {
+        apic::enable();
+        ivshmem::CONTROL.listen();
+        ivshmem::POOL.listen();
+        Self { memory, started: cpu::timestamp(), tick: 0, alarm: u64::MAX }
+    }
+}
+
+const fn bit(vector: u8) -> u32 {
+    1 << (vector - sure_irq::FIRST_DEVICE_VECTOR)
+}
+
+#[inline]
+fn is_canonical(address: u64) -> bool {
+    (address as i64) << 16 >> 16 == address as i64
+}
+
+impl Platform for Machine {
+    type Memory = AddressSpace;
+
+    #[inline]
+    fn memory(&mut self) -> &mut AddressSpace {
+        &mut self.memory
+    }
+
+    fn pool(&self) -> Pool<'static> {
+        mmio::pool()
+    }
+
+    fn control_pipes(&self) -> &'static [AtomicU64] {
+        mmio::control_pipes()
+    }
+
+    fn image(&self, len: usize) -> Option<&'static [u8]> {
+        mmio::image(len)
+    }
+
+    fn gate_table(&self) -> u64 {
+        &raw const sure_gate::TABLE as u64
+    }
+
+    fn start_clock(&mut self, tsc_hz: u64) {
+        self.tick = (1_000_000_000 << 32) / tsc_hz.max(1);
+    }
+
+    #[inline]
+    fn now(&self) -> u64 {
+        ((u128::from(cpu::timestamp().wrapping_sub(self.started)) * u128::from(self.tick)) >> 32) as u64
+    }
+
+    /// Setting the timer wakes a thread of QEMU, so one that fires too early is left alone.
+    #[inline]
+    fn set_alarm(&mut self, time: u64) {
+        if time < self.alarm {
+            self.alarm = time;
+            apic::interrupt_after(time.saturating_sub(self.now()));
+        }
+    }
+
+    #[inline]
+    fn idle(&mut self) {
+        sure_irq::halt();
+    }
+
+    #[inline]
+    fn take_interrupts(&mut self) -> Interrupts {
+        if sure_gate::PENDING.load(Relaxed) == 0 {
+            return Interrupts::default();
+        }
+        let pending = sure_gate::PENDING.swap(0, Relaxed);
+        if pending & bit(apic::TIMER_VECTOR) != 0 {
+            self.alarm = u64::MAX;
+        }
+        Interrupts { any: true, node: pending & bit(ivshmem::CONTROL.vector) != 0 }
+    }
+
+    #[inline]
+    #[allow(unsafe_code)]
+    fn run(&mut self, context: &mut Context) -> Trap {
+        // The fault for such an address would come in ring 0, at the IRETQ or the write of the base.
+        if ![context.rip, context.fs_base, context.gs_base].into_iter().all(is_canonical) {
+            return Trap::Fault(Fault::Privilege);
+        }
+        self.memory.settle();
+        // SAFETY: only the runtime comes here, and the bases were just checked.
+        match unsafe { sure_gate::run(context, sure_irq::resume) } {
+            Entry::Exchange => Trap::Exchange,
+            Entry::Wake => Trap::Wake,
+            Entry::Pending => Trap::Interrupt,
+            Entry::Trap => sure_irq::trap(context),
+        }
+    }
+
+    #[inline]
+    fn ring(&mut self, slot: Slot) {
+        ivshmem::POOL.ring(slot.index() as u16);
+    }
+
+    fn ring_node(&mut self) {
+        ivshmem::CONTROL.ring(NODE_PEER);
+    }
+
+    fn power_off(&mut self) -> ! {
+        sure_irq::exit(0)
+    }
+}

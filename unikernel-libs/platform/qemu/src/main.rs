@@ -1,0 +1,18 @@
+//! The runtime as a kernel for QEMU's `q35`, booted by PVH, under KVM or TCG.
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+mod apic;
+mod boot;
+mod console;
+mod cpu;
+mod heap;
+mod intrinsics;
+mod ivshmem;
+mod layout;
+mod machine;
+mod mmio;
+mod pci;
+mod probe;

@@ -1,0 +1,35 @@
+//! Device registers and shared memory, at the fixed places of [`layout`].
+#![allow(unsafe_code)]
+
+use crate::layout;
+use core::sync::atomic::AtomicU64;
+use sure_control::region;
+use sure_paging::DIRECT_MAP;
+use sure_pool::Pool;
+
+/// Writes the register at a physical address in the APIC's or the devices' pages.
+#[inline]
+pub fn write(address: u64, value: u32) {
+    debug_assert!((layout::DEVICE_REGISTERS..layout::APIC + 4096).contains(&address));
+    // SAFETY: those pages are mapped for good, and hold no Rust value.
+    unsafe { ((DIRECT_MAP + address) as *mut u32).write_volatile(value) }
+}
+
+pub fn pool() -> Pool<'static> {
+    // SAFETY: boot maps the whole pool there, for good.
+    unsafe { Pool::from_mapping((DIRECT_MAP + layout::POOL) as *mut u8) }
+}
+
+pub fn control_pipes() -> &'static [AtomicU64] {
+    // SAFETY: boot maps the whole region there, for good.
+    unsafe {
+        core::slice::from_raw_parts((DIRECT_MAP + layout::CONTROL) as *const AtomicU64, region::IMAGE / 8)
+    }
+}
+
+pub fn image(len: usize) -> Option<&'static [u8]> {
+    let start = (DIRECT_MAP + layout::CONTROL) as usize + region::IMAGE;
+    // SAFETY: as above. Only the node writes here, and not between `Start` and `Loaded`.
+    (len <= region::BYTES - region::IMAGE)
+        .then(|| unsafe { core::slice::from_raw_parts(start as *const u8, len) })
+}

@@ -1,0 +1,227 @@
+//! The loop that serves one function.
+
+use crate::exchange;
+use crate::mesh::Mesh;
+use crate::node::Node;
+use core::convert::Infallible;
+use sure_control::instance::{Command, Notice};
+use sure_linux::{Clock, Exit, Process, World};
+use sure_platform::{Platform, Trap};
+use sure_sched::Wait;
+
+/// The longest that a function which never crosses the gate holds off the sidecar, in nanoseconds. A timer
+/// interrupt is dear under emulation, and deadlines and other threads have alarms of their own.
+const TICK: u64 = 50_000_000;
+/// How long an exiting instance waits for its last messages to fit in their rings, in nanoseconds.
+const LINGER: u64 = 2_000_000_000;
+
+pub struct Instance<'a, P> {
+    platform: &'a mut P,
+    node: &'a mut Node,
+    process: Process,
+    mesh: Mesh,
+    now: u64,
+    /// The wall clock less the monotonic one.
+    unix_offset: u64,
+    /// The node was told that the function takes calls.
+    ready: bool,
+    /// The gate's `wake` was called, and no `exchange` has returned since.
+    woken: bool,
+}
+
+impl<'a, P: Platform> Instance<'a, P> {
+    pub fn new(
+        platform: &'a mut P,
+        node: &'a mut Node,
+        process: Process,
+        mesh: Mesh,
+        unix_offset: u64,
+    ) -> Self {
+        Self { platform, node, process, mesh, now: 0, unix_offset, ready: false, woken: false }
+    }
+
+    pub fn serve(mut self) -> Exit {
+        let Err(exit) = self.run();
+        self.linger();
+        exit
+    }
+
+    fn run(&mut self) -> Result<Infallible, Exit> {
+        self.now = self.platform.now();
+        self.obey_node()?;
+        let mut move_messages = true;
+        loop {
+            let interrupts = self.platform.take_interrupts();
+            if interrupts.node {
+                self.obey_node()?;
+            }
+            if move_messages || interrupts.any {
+                self.move_messages();
+            }
+            if self.now >= self.process.next_timer() {
+                self.process.fire_timers(self.now);
+            }
+            self.node.flush(self.platform);
+            move_messages = if self.process.threads.pick(self.now).is_some() {
+                self.run_thread()?
+            } else {
+                self.sleep();
+                true
+            };
+        }
+    }
+
+    #[cold]
+    fn obey_node(&mut self) -> Result<(), Exit> {
+        while let Some(command) = self.node.next_command(self.platform)? {
+            match command {
+                Command::Routes(routes) => self.mesh.set_routes(routes),
+                Command::Policy(policy) => self.mesh.set_policy(&policy),
+                Command::Ping { unix_nanos } => {
+                    self.correct_wall_clock(unix_nanos);
+                    self.node.tell(&Notice::Report(self.mesh.counters()));
+                }
+                Command::Drain {} => self.mesh.drain(),
+                Command::Start(_) => return Err(crate::refuse("the node named a second function")),
+            }
+        }
+        self.node.flush(self.platform);
+        if self.node.has_room_for_output() {
+            self.process.threads.wake_all(Wait::Output);
+        }
+        Ok(())
+    }
+
+    /// The node's reading is late by however long its message took. So a clock that is behind it is wrong,
+    /// and one that is a little ahead may be right.
+    fn correct_wall_clock(&mut self, unix_nanos: u64) {
+        const SLOWEST_MESSAGE: u64 = 1_000_000_000;
+        let ours = self.clock().unix_now;
+        if ours < unix_nanos || ours - unix_nanos > SLOWEST_MESSAGE {
+            self.unix_offset = unix_nanos.wrapping_sub(self.now);
+        }
+    }
+
+    #[inline]
+    fn move_messages(&mut self) {
+        self.mesh.receive(self.platform.memory(), self.now);
+        self.mesh.endpoint.flush(|slot| self.platform.ring(slot));
+        if self.woken || !self.mesh.inbox.is_empty() {
+            self.process.threads.wake_all(Wait::Events);
+        }
+    }
+
+    #[inline]
+    fn next_alarm(&self) -> u64 {
+        self.process
+            .threads
+            .next_decision()
+            .min(self.process.next_timer())
+            .min(self.mesh.endpoint.next_deadline())
+    }
+
+    #[inline]
+    fn sleep(&mut self) {
+        // With the inbox full, messages stay in their rings until the function collects.
+        let full = self.mesh.inbox.is_full();
+        if full || self.mesh.endpoint.prepare_to_sleep() {
+            self.platform.set_alarm(self.next_alarm().min(if full { self.now + TICK } else { u64::MAX }));
+            self.platform.idle();
+        }
+        self.now = self.platform.now();
+    }
+
+    /// Runs the chosen thread until it comes back. True if messages may have to move.
+    #[inline]
+    fn run_thread(&mut self) -> Result<bool, Exit> {
+        // The thread that waits for events should not have to wait for the next tick as well.
+        if self.process.threads.has_waiter(Wait::Events) && !self.mesh.endpoint.prepare_to_sleep() {
+            self.now = self.platform.now();
+            self.move_messages();
+        }
+        let clock = self.clock();
+        let thread = self.process.threads.current();
+        if let Some((address, batch)) = thread.exchange.take() {
+            self.woken = false;
+            thread.context.rax = exchange::result(exchange::collect(
+                self.platform.memory(),
+                &mut self.mesh,
+                address,
+                batch,
+                clock,
+            ));
+        }
+        if self.process.has_signals() {
+            self.process.take_signals(&mut World {
+                memory: self.platform.memory(),
+                console: self.node,
+                clock,
+            })?;
+        }
+        self.platform.set_alarm(self.next_alarm().min(self.now + TICK));
+        let trap = self.platform.run(&mut self.process.threads.current().context);
+        self.now = self.platform.now();
+        match trap {
+            Trap::Exchange => self.exchange()?,
+            Trap::Wake => self.woken = true,
+            Trap::Interrupt => {}
+            Trap::SystemCall => {
+                let clock = self.clock();
+                self.node.refill_log_quota(self.now);
+                self.process.system_call(&mut World {
+                    memory: self.platform.memory(),
+                    console: self.node,
+                    clock,
+                })?;
+            }
+            Trap::Fault(fault) => self.process.fault(self.platform.memory(), fault)?,
+        }
+        Ok(matches!(trap, Trap::Exchange | Trap::Wake))
+    }
+
+    /// The first half of an `exchange`. The thread collects just before it runs again.
+    #[inline]
+    fn exchange(&mut self) -> Result<(), Exit> {
+        let thread = self.process.threads.current();
+        let address = thread.context.rdi;
+        let submitted = exchange::submit(self.platform.memory(), &mut self.mesh, address, self.now);
+        match submitted {
+            Ok(batch) if batch.events_capacity != 0 => {
+                thread.exchange = Some((address, batch));
+                if batch.wait_until > self.now {
+                    self.process.threads.block(Wait::Events, batch.wait_until);
+                }
+            }
+            _ => thread.context.rax = exchange::result(submitted.map(drop)),
+        }
+        if self.mesh.inbox.is_overrun() {
+            return Err(crate::refuse("the function keeps submitting and never collects its events"));
+        }
+        if self.mesh.listening && !self.ready {
+            self.ready = true;
+            self.node.tell(&Notice::Ready {});
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn clock(&self) -> Clock {
+        Clock { now: self.now, unix_now: self.now.wrapping_add(self.unix_offset) }
+    }
+
+    /// What the function sent before it ended still arrives, and the node gets its last counts.
+    fn linger(&mut self) {
+        let until = self.platform.now() + LINGER;
+        loop {
+            self.mesh.endpoint.flush(|slot| self.platform.ring(slot));
+            let now = self.platform.now();
+            if !self.mesh.endpoint.has_backlog() || now >= until {
+                return self.node.tell(&Notice::Report(self.mesh.counters()));
+            }
+            self.platform.set_alarm(now + TICK / 50);
+            self.platform.idle();
+            self.platform.take_interrupts();
+            self.mesh.endpoint.refresh(now);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The runtime: what a VM runs beside its function, under the protected key.
+//!
+//! It boots empty, waits for the node to name its function, and from then on is one loop: move messages,
+//! choose a thread, run it, and answer whatever stopped it. Nothing preempts the loop, so it has no locks.
+#![no_std]
+
+extern crate alloc;
+
+mod exchange;
+mod inbox;
+mod instance;
+mod mesh;
+mod node;
+mod views;
+
+use alloc::string::ToString;
+use instance::Instance;
+use node::Node;
+use sure_control::instance::{Command, Notice, Start};
+use sure_linux::{Exit, Process, Program};
+use sure_platform::Platform;
+use sure_pool::Peer;
+
+/// The code of an instance that the runtime ends, as a shell's for a program that it cannot run.
+const REFUSED: i32 = 126;
+
+pub fn run(mut platform: impl Platform) -> ! {
+    let mut node = Node::new(platform.control_pipes());
+    let Exit { code, reason } = match start(&mut platform, &mut node) {
+        Ok((process, mesh, unix_offset)) => {
+            Instance::new(&mut platform, &mut node, process, mesh, unix_offset).serve()
+        }
+        Err(exit) => exit,
+    };
+    node.tell(&Notice::Exit { code, reason });
+    while !node.flush(&mut platform) {
+        platform.idle();
+        platform.take_interrupts();
+    }
+    platform.power_off()
+}
+
+fn refuse(reason: impl ToString) -> Exit {
+    Exit { code: REFUSED, reason: reason.to_string() }
+}
+
+/// Waits for a function and loads it. The last value is the wall clock less the monotonic one.
+fn start(platform: &mut impl Platform, node: &mut Node) -> Result<(Process, mesh::Mesh, u64), Exit> {
+    let start = loop {
+        match node.next_command(platform)? {
+            Some(Command::Start(start)) => break start,
+            Some(Command::Drain {}) => return Err(Exit { code: 0, reason: "".into() }),
+            Some(Command::Ping { .. }) => node.tell(&Notice::Report(Default::default())),
+            Some(Command::Routes(_) | Command::Policy(_)) => {}
+            None => {
+                node.flush(platform);
+                platform.idle();
+                platform.take_interrupts();
+            }
+        }
+    };
+    let Start {
+        peer,
+        service,
+        namespace,
+        image_bytes,
+        args,
+        env,
+        memory_bytes,
+        tsc_hz,
+        unix_nanos,
+        seed,
+        routes,
+        policy,
+    } = *start;
+    platform.start_clock(tsc_hz);
+    let unix_offset = unix_nanos.wrapping_sub(platform.now());
+    let program = Program {
+        executable: platform
+            .image(image_bytes)
+            .ok_or_else(|| refuse("the executable is larger than the control region"))?,
+        args: &args,
+        env: &env,
+        memory_limit: memory_bytes,
+        seed,
+        gate_table: platform.gate_table(),
+    };
+    let process = Process::load(platform.memory(), &program).map_err(refuse)?;
+    node.tell(&Notice::Loaded {});
+    let me = Peer::new(peer).ok_or_else(|| refuse("the node named no valid peer"))?;
+    let mut mesh = mesh::Mesh::new(platform.pool(), me, &service, &namespace);
+    mesh.set_routes(routes);
+    mesh.set_policy(&policy);
+    Ok((process, mesh, unix_offset))
+}

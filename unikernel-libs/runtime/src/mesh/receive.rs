@@ -1,0 +1,77 @@
+//! From the rings, past the RX hook, to the inbox.
+
+use super::Mesh;
+use sure_abi::Reason;
+use sure_abi::head::{Headers, RequestHead};
+use sure_abi::record::{Header, Kind};
+use sure_channel::{Body, Event, What};
+use sure_platform::Memory;
+use sure_sidecar::{Handler, Message, Part, Sidecar, Verdict};
+
+/// Less than this is cheaper to copy than to re-key and give back.
+const LEND_FROM: usize = 32 << 10;
+
+impl Mesh {
+    /// Takes one round of frames, or as many as the inbox has room for.
+    #[inline]
+    pub fn receive(&mut self, memory: &mut impl Memory, now: u64) {
+        self.endpoint.refresh(now);
+        while !self.inbox.is_full()
+            && let Some(event) = self.endpoint.next_event(&mut self.scratch)
+        {
+            let stream = if event.stream.is_call() { event.tag } else { event.stream.number() };
+            if let Err(reason) = admit(&mut self.sidecar, &event) {
+                self.endpoint.reset(event.stream, reason);
+                if !matches!(event.what, What::Request { .. }) {
+                    self.inbox.push_reset(stream, reason);
+                }
+                continue;
+            }
+            let record = |kind| Header::new(kind, stream);
+            let (header, caller, head) = match event.what {
+                What::Request { caller, head, deadline, .. } => {
+                    (Header { value: deadline, ..record(Kind::Request) }, Some(caller), head)
+                }
+                What::Response { status, head } => {
+                    (Header { code: status, ..record(Kind::Response) }, None, head)
+                }
+                What::Data => (record(Kind::Data), None, &[][..]),
+                What::End { trailers } => (record(Kind::End), None, trailers),
+                What::Reset(reason) => (Header { code: reason as u16, ..record(Kind::Reset) }, None, &[][..]),
+                What::Credit(bytes) => (Header { value: bytes, ..record(Kind::Credit) }, None, &[][..]),
+            };
+            match event.body {
+                Body::Bytes(bytes) => self.inbox.push_with(header.ending(event.end), caller, head, bytes),
+                Body::Chain(chain) if chain.len() >= LEND_FROM && self.views.has_room_for(&chain) => {
+                    if event.what != What::Data {
+                        self.inbox.push_with(header, caller, head, &[]);
+                    }
+                    self.inbox.push(self.views.lend(memory, chain, record(Kind::Data).ending(event.end)));
+                }
+                Body::Chain(chain) => self.inbox.push_copy(header.ending(event.end), caller, head, &chain),
+            }
+        }
+    }
+}
+
+/// Checks a message's form, then asks the sidecar.
+#[inline]
+fn admit(sidecar: &mut Sidecar, event: &Event) -> Verdict {
+    let (part, headers) = match event.what {
+        What::Request { caller, head, .. } => {
+            let head = RequestHead::parse(head).ok_or(Reason::Failed)?;
+            (Part::Request { caller, head }, head.headers)
+        }
+        What::Response { status: status @ 200..600, head } => {
+            (Part::Response { status, head }, Headers(head))
+        }
+        What::Response { .. } => return Err(Reason::Failed),
+        What::Data => (Part::Data, Headers(&[])),
+        What::End { trailers } => (Part::End { trailers }, Headers(trailers)),
+        What::Reset(_) | What::Credit(_) => return Ok(()),
+    };
+    if !headers.is_well_formed() {
+        return Err(Reason::Failed);
+    }
+    sidecar.on_receive(&Message { part, body: &event.body })
+}
