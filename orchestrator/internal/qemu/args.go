@@ -16,7 +16,8 @@ func (q QEMU) machine(accel Accelerator, ramBytes uint64) []string {
 	accelerator, cpu := "kvm", "host"
 	if accel == TCG {
 		// The default translation cache is 1 GiB for each VM.
-		accelerator, cpu = "tcg,tb-size=8", "Nehalem,level=13,+pku,+xsave,+fsgsbase"
+		// Without xsaveopt, QEMU 7.2 hangs when the guest turns XSAVE on.
+		accelerator, cpu = "tcg,tb-size=8", "Nehalem,level=13,+pku,+xsave,+xsaveopt,+fsgsbase"
 	}
 	return []string{
 		q.Path, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
