@@ -34,12 +34,16 @@ pub const SHED_AT_ONCE: usize = 256;
 pub const SWEEP_STEP: u64 = 250 * MILLISECOND;
 /// A pipelined request is not begun while more than this waits for the client to read it.
 pub const PIPELINE_UNSENT_BYTES: usize = 64 << 10;
+/// What waits for all clients together to read it. Past this, those that have longest taken nothing are reset.
+pub const UNSENT_BYTES: usize = 1 << 30;
 
 pub const DOMAINS: usize = 1024;
 /// Calls open from the gateway to one domain's instances.
 pub const CALLS_PER_DOMAIN: usize = 32 << 10;
 /// Calls open from one domain's instances to the gateway.
 pub const RELAYS_PER_DOMAIN: usize = 4 << 10;
+/// The bytes of body that those calls keep in the gateway. One that adds to them past this fails.
+pub const RELAYED_BYTES_PER_DOMAIN: usize = 512 << 20;
 /// Calls that wait for an instance of one service.
 pub const WAITING_PER_SERVICE: usize = 1024;
 /// How much of a request's body is kept for another try. It is all that a callee accepts unasked.

@@ -50,6 +50,10 @@ impl Outbox {
         }
     }
 
+    pub fn held(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn is_finished(&self) -> bool {
         self.end_sent
     }

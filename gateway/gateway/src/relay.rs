@@ -1,8 +1,10 @@
 //! Calls from instances: each is checked, then joined to a call of the gateway's own.
 
 use crate::dispatch::{CallId, Dispatcher, DomainId, NewCall, Origin, Reply};
+use crate::limits;
 use crate::outbox::Outbox;
 use slotmap::{Key, KeyData, SlotMap};
+use std::collections::HashMap;
 use sure_abi::head::{Headers, RequestHead};
 use sure_channel::{Event, Reason, StreamId, What};
 
@@ -13,19 +15,24 @@ struct Relay {
     domain: DomainId,
     stream: StreamId,
     call: CallId,
-    request_ended: bool,
     response: Outbox,
+    /// Its part of its domain's held bytes.
+    held: usize,
     /// Why the callee wants no more of the request, having given a whole response.
     unwanted: Option<Reason>,
 }
 
-/// Each is an open request of a domain's endpoint, whose limit bounds them.
 #[derive(Default)]
-pub struct Relays(SlotMap<RelayId, Relay>);
+pub struct Relays {
+    /// Each has an open request or an open call, so the endpoints' limits bound them.
+    open: SlotMap<RelayId, Relay>,
+    /// The bytes of body in private memory, by the caller's domain.
+    held: HashMap<DomainId, usize>,
+}
 
 impl Relays {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.open.is_empty()
     }
 
     /// Takes an event of a request's stream.
@@ -38,7 +45,7 @@ impl Relays {
     ) {
         let Event { stream, tag, what, body, end } = event;
         if let What::Request { from, caller, head, deadline } = what {
-            let opened = self.0.try_insert_with_key(|id| {
+            let opened = self.open.try_insert_with_key(|id| {
                 let (routes, namespace) = (dispatcher.routes(), &dispatcher.domains[domain].name);
                 let parsed = RequestHead::parse(head).filter(|head| head.headers.is_well_formed());
                 let authority = parsed.ok_or(Reason::Failed)?.authority;
@@ -47,14 +54,7 @@ impl Relays {
                 let new =
                     NewCall { origin: Origin::Relay(id), service, caller, head: head.to_vec(), deadline };
                 let call = dispatcher.open(new, body, end, now).map_err(|failure| failure.reason())?;
-                Ok(Relay {
-                    domain,
-                    stream,
-                    call,
-                    request_ended: end,
-                    response: Outbox::default(),
-                    unwanted: None,
-                })
+                Ok(Relay { domain, stream, call, held: 0, response: Outbox::default(), unwanted: None })
             });
             return match opened {
                 Ok(id) => {
@@ -66,11 +66,10 @@ impl Relays {
         }
 
         let id = RelayId::from(KeyData::from_ffi(tag));
-        let Some(relay) = self.0.get_mut(id).filter(|relay| (relay.domain, relay.stream) == (domain, stream))
+        let Some(relay) = self.open.get(id).filter(|relay| (relay.domain, relay.stream) == (domain, stream))
         else {
             return;
         };
-        relay.request_ended |= end;
         match what {
             What::Data => dispatcher.send(relay.call, body, end),
             What::End { trailers } if Headers(trailers).is_well_formed() => {
@@ -85,7 +84,7 @@ impl Relays {
 
     /// Takes what the callee said. One domain's garbage stops here, and does not reach another.
     pub fn on_reply(&mut self, id: RelayId, reply: Reply, dispatcher: &mut Dispatcher) {
-        let Some(relay) = self.0.get_mut(id) else { return };
+        let Some(relay) = self.open.get_mut(id) else { return };
         let endpoint = &mut dispatcher.domains[relay.domain].endpoint;
         match reply {
             Reply::Head { status: status @ 200..=599, headers, body, end }
@@ -111,9 +110,9 @@ impl Relays {
         self.settle(id, dispatcher);
     }
 
-    /// Sends what can go, gives each side credit for what has reached the other, and forgets a relay that is over.
+    /// Sends what can go, gives each side credit for what has reached the other, and forgets it once over.
     fn settle(&mut self, id: RelayId, dispatcher: &mut Dispatcher) {
-        let relay = &mut self.0[id];
+        let relay = &mut self.open[id];
         let passed = dispatcher.take_passed(relay.call);
         let endpoint = &mut dispatcher.domains[relay.domain].endpoint;
         endpoint.consume(relay.stream, passed);
@@ -121,15 +120,23 @@ impl Relays {
         if let Some(reason) = relay.unwanted.filter(|_| relay.response.is_finished()) {
             endpoint.reset(relay.stream, reason);
         }
-        let is_over = relay.response.is_finished() && (relay.request_ended || relay.unwanted.is_some());
         dispatcher.consume(relay.call, relay.response.take_passed());
-        if is_over {
-            self.0.remove(id);
+
+        let request = dispatcher.held(relay.call);
+        let held = request.unwrap_or(0) + relay.response.held();
+        let before = std::mem::replace(&mut relay.held, held);
+        let total = self.held.entry(relay.domain).or_default();
+        *total = *total - before + held;
+        if held > before && *total > limits::RELAYED_BYTES_PER_DOMAIN {
+            self.end(id, Reason::Failed, dispatcher);
+        } else if request.is_none() && relay.response.is_finished() {
+            self.open.remove(id);
         }
     }
 
     fn end(&mut self, id: RelayId, reason: Reason, dispatcher: &mut Dispatcher) {
-        if let Some(relay) = self.0.remove(id) {
+        if let Some(relay) = self.open.remove(id) {
+            *self.held.entry(relay.domain).or_default() -= relay.held;
             dispatcher.cancel(relay.call, reason);
             dispatcher.domains[relay.domain].endpoint.reset(relay.stream, reason);
         }

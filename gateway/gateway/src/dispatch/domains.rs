@@ -7,7 +7,7 @@ use sure_channel::Limits;
 use sure_pool::{Peer, Pool};
 
 /// Domains are numbered from 0, in the order in which they were attached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DomainId(pub usize);
 
 pub struct Domain {

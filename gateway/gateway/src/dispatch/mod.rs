@@ -179,6 +179,11 @@ impl Dispatcher {
         })
     }
 
+    /// The bytes of its request that a call keeps in private memory. `None` once it is over.
+    pub fn held(&self, id: CallId) -> Option<usize> {
+        self.calls.get(id).map(|call| call.request.held())
+    }
+
     /// Buffers in the callee's pool, if it is known and has some to spare.
     pub fn allocate(&mut self, id: CallId, len: usize) -> Option<Chain<'static>> {
         let Place::Sent { domain, .. } = self.calls.get(id)?.place else { return None };

@@ -60,10 +60,9 @@ impl<T: Transport> Connection<T> {
         matches!(self.phase, Phase::Closed)
     }
 
-    /// `None` unless it has no call and owes its client nothing.
     pub fn awaits_head_since(&self) -> Option<u64> {
         match self.phase {
-            Phase::Head { since, .. } if self.wire.transport.unsent() == 0 => Some(since),
+            Phase::Head { since, .. } => Some(since),
             _ => None,
         }
     }
@@ -71,6 +70,11 @@ impl<T: Transport> Connection<T> {
     /// When it must [advance](Self::advance) even if nothing happens.
     pub fn deadline(&self) -> u64 {
         self.phase_deadline().min(self.wire.stall_deadline())
+    }
+
+    /// When a client that takes nothing is given up.
+    pub fn stall_deadline(&self) -> u64 {
+        self.wire.stall_deadline()
     }
 
     fn phase_deadline(&self) -> u64 {
@@ -205,7 +209,8 @@ impl<T: Transport> Connection<T> {
         }
     }
 
-    fn abandon(&mut self, context: &mut Context) {
+    /// Ends it at once, with whatever is unsent.
+    pub fn abandon(&mut self, context: &mut Context) {
         if let Phase::Exchange(exchange) = &mut self.phase {
             exchange.cancel(context);
         }

@@ -38,6 +38,8 @@ pub struct Context {
 struct Entry<T> {
     connection: Connection<T>,
     is_ready: bool,
+    /// Its part of [`Ingress::unsent`].
+    unsent: usize,
 }
 
 pub struct Ingress<T> {
@@ -46,11 +48,13 @@ pub struct Ingress<T> {
     ready: Vec<ConnectionId>,
     /// No connection runs out of time earlier.
     next_sweep: u64,
+    /// The bytes that wait for clients to read them.
+    unsent: usize,
 }
 
 impl<T: Transport> Ingress<T> {
     pub fn new() -> Self {
-        Self { entries: SlotMap::default(), ready: Vec::new(), next_sweep: u64::MAX }
+        Self { entries: SlotMap::default(), ready: Vec::new(), next_sweep: u64::MAX, unsent: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -59,7 +63,7 @@ impl<T: Transport> Ingress<T> {
 
     pub fn add(&mut self, transport: T, client: Client, now: u64) -> ConnectionId {
         let connection = |id| Connection::new(id, transport, client, now);
-        self.entries.insert_with_key(|id| Entry { connection: connection(id), is_ready: false })
+        self.entries.insert_with_key(|id| Entry { connection: connection(id), is_ready: false, unsent: 0 })
     }
 
     /// Gives a connection a share of the next [`Self::advance`].
@@ -90,14 +94,20 @@ impl<T: Transport> Ingress<T> {
         self.ready.retain(|id| {
             let Some(entry) = self.entries.get_mut(*id) else { return false };
             entry.is_ready = entry.connection.advance(context);
+            self.unsent -= entry.unsent;
             if entry.connection.is_closed() {
                 self.entries.remove(*id);
                 return false;
             }
+            entry.unsent = entry.connection.transport().unsent();
+            self.unsent += entry.unsent;
             let deadline = entry.connection.deadline().max(context.now + limits::SWEEP_STEP);
             self.next_sweep = self.next_sweep.min(deadline);
             entry.is_ready
         });
+        if self.unsent > limits::UNSENT_BYTES {
+            self.drop_slowest_readers(context);
+        }
     }
 
     /// When to [`Self::advance`] at the latest.
@@ -107,12 +117,29 @@ impl<T: Transport> Ingress<T> {
 
     /// Closes the connections that have waited longest for a request.
     pub fn shed(&mut self, now: u64) {
-        let waiting = |(id, entry): (_, &Entry<T>)| Some((entry.connection.awaits_head_since()?, id));
+        let waiting = |(id, entry): (_, &Entry<T>)| {
+            Some((entry.connection.awaits_head_since().filter(|_| entry.unsent == 0)?, id))
+        };
         let mut idle: Vec<_> = self.entries.iter().filter_map(waiting).collect();
         idle.retain(|(since, _)| since + limits::SHED_AFTER <= now);
         idle.sort_unstable();
         for (_, id) in idle.into_iter().take(limits::SHED_AT_ONCE) {
             self.entries.remove(id);
+        }
+    }
+
+    /// Frees a quarter of the limit at once, so that this search is rare.
+    fn drop_slowest_readers(&mut self, context: &mut Context) {
+        let stalled = |(id, entry): (_, &Entry<T>)| (entry.connection.stall_deadline(), id);
+        let mut by_stall: Vec<_> = self.entries.iter().map(stalled).collect();
+        by_stall.sort_unstable();
+        for (_, id) in by_stall {
+            if self.unsent > limits::UNSENT_BYTES / 4 * 3
+                && let Some(mut entry) = self.entries.remove(id)
+            {
+                self.unsent -= entry.unsent;
+                entry.connection.abandon(context);
+            }
         }
     }
 

@@ -2,7 +2,9 @@
 
 use crate::rig::{GET, Rig, SECOND, post};
 use sure_channel::Reason;
-use sure_gateway::limits::{DISCARD_TIME, HEAD_TIME, IDLE_TIME, LINGER_TIME, SHED_AFTER, STALL_TIME};
+use sure_gateway::limits::{
+    DISCARD_TIME, HEAD_TIME, IDLE_TIME, LINGER_TIME, SHED_AFTER, STALL_TIME, UNSENT_BYTES,
+};
 
 #[test]
 fn a_half_closed_client_gets_its_responses() {
@@ -80,6 +82,19 @@ fn a_client_that_stops_reading_is_given_up() {
     rig.pass(SECOND);
     assert!(client.line.borrow().aborted);
     assert_eq!(rig[app].request().reset, Some(Reason::Cancelled));
+}
+
+#[test]
+fn with_too_much_unsent_the_longest_stalled_are_given_up() {
+    let (mut rig, app) = Rig::new();
+    let clients = [0, 3, 3, 3, 3].map(|tenths| {
+        let client = rig.connect(GET);
+        client.change(|line| line.ballast = UNSENT_BYTES / 10 * tenths);
+        rig.pass(SECOND);
+        client
+    });
+    assert_eq!(clients.map(|client| client.sees_end()), [false, true, true, false, false]);
+    assert_eq!(rig[app].seen.values().filter(|seen| seen.reset.is_some()).count(), 2);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::rig::{InstanceId, Rig, SECOND, TIMEOUT, fields, pattern};
 use sure_abi::MAX_CHUNK;
 use sure_channel::{Body, Reason};
+use sure_gateway::limits;
 use sure_pool::Purpose;
 
 const NEVER: u64 = u64::MAX;
@@ -123,6 +124,24 @@ fn a_call_too_large_to_keep_is_left_to_its_caller_to_repeat() {
     rig[far].reset(Reason::NotStarted);
     rig.pass(SECOND);
     assert_eq!((rig[far].requests.len(), rig[app].seen[&call].reset), (1, Some(Reason::NotStarted)));
+}
+
+#[test]
+fn a_domain_keeps_only_so_much_in_the_gateway() {
+    let (mut rig, app, far) = across();
+    rig.kill(far);
+    let piece = pattern(MAX_CHUNK);
+    let send = |rig: &mut Rig| {
+        let call = rig[app].call("app.a", "far.b", NEVER, false);
+        rig[app].endpoint.send(call, Body::Bytes(&piece), true).unwrap();
+        rig.settle();
+        (call, rig[app].seen[&call].reset)
+    };
+    let held: Vec<_> = (0..limits::RELAYED_BYTES_PER_DOMAIN / MAX_CHUNK).map(|_| send(&mut rig)).collect();
+    assert!(held.iter().all(|(_, reset)| reset.is_none()));
+    assert_eq!(send(&mut rig).1, Some(Reason::Failed));
+    rig[app].endpoint.reset(held[0].0, Reason::Cancelled);
+    assert_eq!(send(&mut rig).1, None);
 }
 
 #[test]

@@ -21,7 +21,8 @@ fn a_request_after_a_crash_waits_for_the_next_instance() {
 
 #[test]
 fn a_wait_ends_with_the_deadline_or_with_the_routes() {
-    let changes: [(fn(&mut Rig), u16); 4] = [
+    type Change = fn(&mut Rig);
+    let changes: [(Change, u16); 4] = [
         (|rig| rig.pass(TIMEOUT), 504),
         (|rig| rig.service("app").revisions[0].failing = true, 503),
         (|rig| rig.service("app").cluster_local = true, 404),

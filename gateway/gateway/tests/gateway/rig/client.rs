@@ -17,6 +17,8 @@ pub struct Line {
     /// The client does not read.
     pub stalled: bool,
     pub unsent: Vec<u8>,
+    /// Counted as unsent too, so that a test of a limit needs no such memory.
+    pub ballast: usize,
     pub sent: u64,
     pub received: Vec<u8>,
     pub finished: bool,
@@ -120,7 +122,7 @@ impl Transport for Memory {
     }
 
     fn unsent(&self) -> usize {
-        self.0.borrow().unsent.len()
+        self.0.borrow().unsent.len() + self.0.borrow().ballast
     }
 
     fn sent(&self) -> u64 {
