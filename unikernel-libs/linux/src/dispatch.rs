@@ -1,9 +1,10 @@
 //! Which system calls there are.
 
+use crate::files::read_vectors;
 use crate::loader::NOBODY;
-use crate::{Answer, Errno, Exit, PID, Process, World, identity, mapping, output, time};
+use crate::{Answer, Errno, Exit, PID, Process, World, identity, mapping, time};
 use alloc::{format, string::String};
-use linux_raw_sys::errno::{EBADF, ENOENT, ENOSYS, ENOTTY, ESPIPE};
+use linux_raw_sys::errno::{ENOENT, ENOSYS, ENOTTY, ESPIPE};
 use sure_platform::Memory;
 use syscalls::x86_64::Sysno;
 
@@ -81,23 +82,27 @@ impl Process {
             Sysno::timer_gettime => self.timers.settime(memory, clock, a, 0, 0, b),
             Sysno::timer_delete => self.timers.delete(a),
 
+            Sysno::open => self.files.open(memory, a),
+            Sysno::openat => self.files.open(memory, b),
+            Sysno::close => self.files.close(a),
+            Sysno::dup => self.files.duplicate(a, None),
+            Sysno::dup2 | Sysno::dup3 => self.files.duplicate(a, Some(b)),
+            Sysno::fcntl => self.files.fcntl(a, b, c),
+            Sysno::fstat => self.files.fstat(memory, a, b),
+            Sysno::newfstatat if memory.read(b)? == [0] => self.files.fstat(memory, a, c),
+            Sysno::ioctl => self.files.get(a).and(Err(Errno(ENOTTY))),
+            Sysno::lseek => self.files.get(a).and(Err(Errno(ESPIPE))),
+            Sysno::read => self.read(memory, a, &[[b, c]]),
+            Sysno::readv => read_vectors(memory, b, c).and_then(|pieces| self.read(memory, a, &pieces)),
             Sysno::write => self.write(world, call, a, &[[b, c]]),
-            Sysno::writev => self.writev(world, a, b, c),
-            Sysno::read | Sysno::readv => (a as u32 == 0).then_some(0).ok_or(Errno(EBADF)),
+            Sysno::writev => {
+                read_vectors(memory, b, c).and_then(|pieces| self.write(world, call, a, &pieces))
+            }
             Sysno::poll => self.poll(memory, clock, a, b, c),
-            Sysno::fstat => output::fstat(memory, a, b),
-            Sysno::newfstatat if memory.read(b)? == [0] => output::fstat(memory, a, c),
-            Sysno::fcntl => output::fcntl(a, b),
-            Sysno::close => output::check(a).map(|()| 0),
-            Sysno::ioctl => output::check(a).and(Err(Errno(ENOTTY))),
-            Sysno::lseek => output::check(a).and(Err(Errno(ESPIPE))),
-            // There are no files.
-            Sysno::open | Sysno::openat | Sysno::stat | Sysno::lstat | Sysno::newfstatat | Sysno::statx => {
-                Err(Errno(ENOENT))
-            }
-            Sysno::access | Sysno::faccessat | Sysno::faccessat2 | Sysno::readlink | Sysno::readlinkat => {
-                Err(Errno(ENOENT))
-            }
+            // There is no file system.
+            Sysno::stat | Sysno::lstat | Sysno::newfstatat => Err(Errno(ENOENT)),
+            Sysno::access | Sysno::faccessat | Sysno::faccessat2 => Err(Errno(ENOENT)),
+            Sysno::readlink | Sysno::readlinkat => Err(Errno(ENOENT)),
 
             Sysno::getrandom => self.getrandom(memory, a, b),
             Sysno::getpid => Ok(PID.into()),
@@ -111,8 +116,8 @@ impl Process {
             Sysno::getrlimit => identity::prlimit(memory, a, 0, b),
             Sysno::prlimit64 => identity::prlimit(memory, b, c, d),
 
-            // The C library tries these at every start and manages without, so they are not news.
-            Sysno::rseq | Sysno::clone3 => Err(Errno(ENOSYS)),
+            // Libraries try these and then their older forms, so they are not news.
+            Sysno::rseq | Sysno::clone3 | Sysno::statx => Err(Errno(ENOSYS)),
             _ => self.unknown(call.id() as u64, world),
         }
     }

@@ -1,6 +1,6 @@
 //! Loads a static Linux executable and answers its system calls.
 //!
-//! The function is one process, with threads and signals, and no files but its output. Its memory is
+//! The function is one process, with threads and signals, and no file system. Its memory is
 //! reached only through [`Memory`], which checks every address.
 #![no_std]
 
@@ -8,10 +8,10 @@ extern crate alloc;
 
 mod dispatch;
 mod fault;
+mod files;
 mod identity;
 mod loader;
 mod mapping;
-mod output;
 mod signal;
 mod signal_frame;
 mod threads;
@@ -37,6 +37,7 @@ pub struct Process {
     /// From the end of the executable to the program break.
     heap: Range<u64>,
     memory_limit: u64,
+    files: files::Files,
     random: ChaCha12Rng,
     signals: signal::Signals,
     timers: timers::Timers,

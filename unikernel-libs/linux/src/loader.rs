@@ -90,6 +90,7 @@ impl Process {
             load_bias: image.bias,
             heap: image.end..image.end,
             memory_limit: program.memory_limit,
+            files: Default::default(),
             random,
             signals: Default::default(),
             timers: Default::default(),
