@@ -83,5 +83,9 @@ extern "C" fn boot(start_info: u64) -> ! {
     if probing {
         probe::run();
     }
-    sure_runtime::run(Machine::new(AddressSpace::new(tables, layout::POOL, sure_irq::flush_tlb)))
+    #[cfg(feature = "contend")]
+    use crate::contend::run;
+    #[cfg(not(feature = "contend"))]
+    use sure_runtime::run;
+    run(Machine::new(AddressSpace::new(tables, layout::POOL, sure_irq::flush_tlb)))
 }

@@ -56,3 +56,13 @@ impl Ivshmem {
         mmio::write(self.registers + DOORBELL, u32::from(peer) << 16);
     }
 }
+
+#[cfg(feature = "contend")]
+impl Ivshmem {
+    /// The peer id that the server gave this VM.
+    #[allow(unsafe_code)]
+    pub fn own_id(&self) -> u32 {
+        // SAFETY: the registers' page is mapped for good, and reading this one has no effect.
+        unsafe { ((sure_paging::DIRECT_MAP + self.registers + 8) as *const u32).read_volatile() }
+    }
+}

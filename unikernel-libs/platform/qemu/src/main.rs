@@ -7,6 +7,8 @@ extern crate alloc;
 mod apic;
 mod boot;
 mod console;
+#[cfg(feature = "contend")]
+mod contend;
 mod cpu;
 mod heap;
 mod intrinsics;

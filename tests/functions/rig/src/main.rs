@@ -1,0 +1,59 @@
+//! Exercises the SDK and `std` inside a VM. With the argument `typed` it serves typed calls instead of HTTP.
+
+mod buffers;
+mod calls;
+mod system;
+mod typed;
+
+use sure::{Error, Request, Response};
+
+type Outcome = Result<String, Error>;
+
+fn main() {
+    if std::env::args().nth(1).as_deref() == Some("typed") {
+        typed::serve();
+    }
+    // A call before serving, when the environment asks for one.
+    let greeting =
+        std::env::var("GREET").map(|service| sure::block_on(calls::fetch(&service, "/status/204")));
+    sure::serve(async move |request: Request| {
+        let path = request.path().to_owned();
+        let words: Vec<_> = path.split('/').skip(1).collect();
+        let number = |index: usize| words[index].parse::<usize>().unwrap();
+        match words[0] {
+            "greeting" => greeting.clone().unwrap(),
+            "threads" => sure::unblock(system::threads).await,
+            "preemption" => system::preemption(),
+            "clocks" => system::clocks(),
+            "random" => system::random(),
+            "memory" => system::memory(number(1)),
+            "recurse" => system::recurse(),
+            "unknown-call" => system::unknown_call(),
+            "print" => system::print(number(1)),
+            "panic" => panic!("as asked"),
+            "abort" => std::process::abort(),
+            "exit" => std::process::exit(number(1) as i32),
+            "bad-status" => return Ok(Response::new(99)),
+
+            "sum" => typed::sum(number(1)).await,
+            "large" => typed::large(number(1)).await,
+            "refusals" => typed::refusals().await,
+            "gather" => typed::gather(number(1)).await,
+            "timeout" => typed::timeout().await,
+            "abandon" => typed::abandon().await,
+            "waiting" => typed::waiting().await,
+            "wait" => typed::wait().await,
+            "converse" => calls::converse().await,
+            "exchange" => calls::exchange(words[1], number(2)).await,
+
+            "arrival" => buffers::arrival(request).await,
+            "read-sent" => buffers::read_sent(false).await,
+            "read-dropped" => buffers::read_sent(true).await,
+            "read-runtime" => buffers::read_runtime(),
+            "hoard" => buffers::hoard().await,
+            "release" => buffers::release(),
+            other => Err(Error::new(404, other)),
+        }
+        .map(Response::text)
+    })
+}
