@@ -168,6 +168,8 @@ pub fn run<T>(main: impl Future<Output = T>, start: impl Fn(Incoming) -> BoxedTa
         !RUNNING.replace(true),
         "`serve` and `block_on` cannot be called inside a handler or task; use `.await`"
     );
+    #[cfg(feature = "allocator")]
+    crate::allocator::cache_on_this_thread();
 
     let (mut main, main_waker) = (pin!(main), waker::for_task(TaskId::MAIN));
     let mut events = vec![0; 2 * sure_abi::MIN_EVENTS];

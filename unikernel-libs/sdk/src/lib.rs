@@ -17,6 +17,8 @@
 //! - [`Body`] streams in both directions, and [`Buffer`] moves between functions without a copy.
 #![warn(missing_docs)]
 
+#[cfg(feature = "allocator")]
+mod allocator;
 mod body;
 mod buffer;
 mod error;
