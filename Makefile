@@ -13,10 +13,10 @@ FUNCTION_WORKSPACES := apps tests/functions
 .NOTPARALLEL:
 
 build: build-tools
-	cargo build --release --locked -p sure-gateway -p sure-keeper
+	cargo build --release --locked -p sure-gateway -p sure-inspect -p sure-keeper
 	cargo build --release --locked -p $(KERNEL)
 	mkdir -p $(LIBEXEC)
-	install -C $(addprefix $(TARGET)/release/,sure-gateway sure-keeper sure-runtime) $(LIBEXEC)
+	install -C $(addprefix $(TARGET)/release/,sure-gateway sure-inspect sure-keeper sure-runtime) $(LIBEXEC)
 	go build -C orchestrator -o ../build/bin/sure ./cmd/sure
 
 run: run-tools build

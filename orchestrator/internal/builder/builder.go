@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"sure/orchestrator/internal/executable"
+	"sure/orchestrator/internal/inspector"
 	"sure/orchestrator/internal/store"
 )
 
@@ -35,9 +36,12 @@ func Build(ctx context.Context, functions []*Function, images store.Store, out, 
 		}
 	}
 	for i, function := range functions {
-		program, err := vet(function.executable)
+		program, repairs, err := vet(ctx, function.executable)
 		if err != nil {
 			return fmt.Errorf("%s: %w", function.executable, err)
+		}
+		if len(repairs) > 0 {
+			fmt.Fprintf(progress, "repaired %s: %s\n", function.Image, repairs.Summary())
 		}
 		image, err := store.Pack(path.Base(tags[i].RepositoryStr()), program)
 		if err == nil {
@@ -56,13 +60,17 @@ func Build(ctx context.Context, functions []*Function, images store.Store, out, 
 }
 
 // vet turns a linker's output into the bytes that are packed. Every function passes here, however it was made.
-func vet(path string) ([]byte, error) {
+func vet(ctx context.Context, path string) ([]byte, inspector.Findings, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer file.Close()
-	return executable.Read(file)
+	program, err := executable.Read(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	return inspector.Repair(ctx, program)
 }
 
 func tagsOf(functions []*Function) (tags []name.Tag, _ error) {

@@ -29,7 +29,8 @@ func Main() int {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(buildCommand(), upCommand(), runCommand(), statusCommand(), logsCommand(), doctorCommand())
+	root.AddCommand(buildCommand(), inspectCommand(), upCommand(), runCommand(), statusCommand(), logsCommand(),
+		doctorCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintf(os.Stderr, "error: %v\n", err)
 		return 1

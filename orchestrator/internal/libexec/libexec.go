@@ -10,23 +10,30 @@ import (
 // Programs are absolute paths.
 type Programs struct{ Gateway, Keeper, Runtime string }
 
-// Find looks in ../libexec/sure, beside the folder of this executable.
-func Find() (Programs, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return Programs{}, fmt.Errorf("cannot find the path of sure itself: %w", err)
+// Find returns the programs that a node runs.
+func Find() (programs Programs, err error) {
+	if programs.Gateway, err = Path("sure-gateway"); err != nil {
+		return Programs{}, err
 	}
-	folder := filepath.Join(filepath.Dir(self), "..", "libexec", "sure")
-	programs := Programs{
-		Gateway: filepath.Join(folder, "sure-gateway"),
-		Keeper:  filepath.Join(folder, "sure-keeper"),
-		Runtime: filepath.Join(folder, "sure-runtime"),
+	if programs.Keeper, err = Path("sure-keeper"); err != nil {
+		return Programs{}, err
 	}
-	for _, path := range []string{programs.Gateway, programs.Keeper, programs.Runtime} {
-		if _, err := os.Stat(path); err != nil {
-			return Programs{}, fmt.Errorf(
-				"a part of sure is missing (%w); run `make build`, and keep bin/ and libexec/ side by side", err)
-		}
+	if programs.Runtime, err = Path("sure-runtime"); err != nil {
+		return Programs{}, err
 	}
 	return programs, nil
+}
+
+// Path looks in ../libexec/sure, beside the folder of this executable.
+func Path(name string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", fmt.Errorf("cannot find the path of sure itself: %w", err)
+	}
+	path := filepath.Join(filepath.Dir(self), "..", "libexec", "sure", name)
+	if _, err := os.Stat(path); err != nil {
+		return "", fmt.Errorf(
+			"a part of sure is missing (%w); run `make build`, and keep bin/ and libexec/ side by side", err)
+	}
+	return path, nil
 }
