@@ -40,10 +40,12 @@ func (i *ingress) startGateway(path string, say func(line string)) (*daemon, err
 	return startDaemon(path, i.descriptor, say)
 }
 
+// close stops the gateway's copy from listening too, so that new clients are refused and not left waiting.
 func (i *ingress) close() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.descriptor >= 0 {
+		_ = unix.Shutdown(i.descriptor, unix.SHUT_RD)
 		unix.Close(i.descriptor)
 		i.descriptor = -1
 	}

@@ -202,6 +202,8 @@ func (n *Node) admit(life context.Context, s *service, i *instance) {
 	}()
 }
 
+var epoch = time.Now()
+
 // watch pings a VM, which also sets its clock, and kills it if it freezes. It returns when life ends.
 func watch(life context.Context, machine *vm.VM) {
 	for {
@@ -210,7 +212,8 @@ func watch(life context.Context, machine *vm.VM) {
 			machine.Kill("was killed, since it " + errFrozen.Error())
 		}
 		cancel()
-		if !awake.Sleep(life, pingInterval) {
+		// All pings go out at the same moments: waking this process costs more than a ping.
+		if !awake.Sleep(life, pingInterval-time.Since(epoch)%pingInterval) {
 			return
 		}
 	}

@@ -225,7 +225,6 @@ func (n *Node) Stop(hurry context.Context) {
 		defer cancel()
 		context.AfterFunc(ctx, kill.end)
 		start.end()
-		// Once the gateway has closed its copy too, clients are refused and not left waiting.
 		n.ingress.close()
 		group.Wait()
 	}
