@@ -43,7 +43,9 @@ impl<'a> Boundaries<'a> {
     pub fn find(program: &'a Program<'a>, functions: &Functions, matches: &[u64]) -> Self {
         let mut boundaries = Self { program, reached: Marks::new(program), swept: Marks::new(program) };
         if matches.iter().any(|&address| functions.go.at(address).is_none()) {
-            boundaries.follow_branches(functions);
+            // A call or a system call may not return. What follows it is data if the code points there.
+            let (_, operands) = follow_branches(program, functions, &Marks::new(program));
+            boundaries.reached = follow_branches(program, functions, &operands).0;
         }
         let mut done = HashSet::new();
         for address in matches.iter().flat_map(|&address| address..address + MATCH_LEN as u64) {
@@ -71,7 +73,8 @@ impl<'a> Boundaries<'a> {
     /// Alignment padding that is never run, has room for a jump, and starts in this range.
     pub fn dead_padding(&self, file: &[u8], within: Range<u64>) -> Vec<Range<u64>> {
         let before = within.start.saturating_sub(MAX_INSTRUCTION)..within.end;
-        let ends = before.filter(|&at| self.is_start(at)).map(|at| decode(self.program, file, at));
+        let ends =
+            before.filter(|&at| self.is_start(at)).map(|at| decode(self.program, self.program.file, at));
         let gaps = ends.filter(|end| matches!(end.mnemonic(), Mnemonic::Jmp | Mnemonic::Ret));
         let gaps = gaps.map(|end| end.next_ip()..end.next_ip().next_multiple_of(16));
         gaps.filter(|gap| within.contains(&gap.start) && self.is_dead_padding(file, gap)).collect()
@@ -91,29 +94,6 @@ impl<'a> Boundaries<'a> {
         self.reached.has(self.program, address) || self.swept.has(self.program, address)
     }
 
-    fn follow_branches(&mut self, functions: &Functions) {
-        let program = self.program;
-        let mut pending = [&functions.starts[..], &[program.elf.ehdr.e_entry]].concat();
-        while let Some(address) = pending.pop() {
-            if program.code_offset(address).is_none() || self.reached.has(program, address) {
-                continue;
-            }
-            let instruction = decode(program, program.file, address);
-            if instruction.is_invalid() || functions.objects.at(address).is_some() {
-                continue;
-            }
-            self.reached.set(program, address);
-            if instruction.op0_kind() == OpKind::NearBranch64 {
-                pending.push(instruction.near_branch_target());
-            }
-            // A call that ends its function does not return, and anything may follow it.
-            let is_last = || functions.around(address).is_some_and(|it| it.end == instruction.next_ip());
-            if !(stops(&instruction) || may_not_return(&instruction) && is_last()) {
-                pending.push(instruction.next_ip());
-            }
-        }
-    }
-
     /// Only tables lead to the cases of a switch and to landing pads. They count as code if nothing in their
     /// function looks like data.
     fn is_all_code(&self, function: &Range<u64>) -> bool {
@@ -126,12 +106,12 @@ impl<'a> Boundaries<'a> {
             if instruction.is_invalid()
                 || is_odd
                 || inside.any(|at| self.reached.has(self.program, at))
-                || refers_to(&instruction, function.start + 1..function.end)
+                || operand_addresses(&instruction).any(|at| at != function.start && function.contains(&at))
             {
                 return false;
             }
             if instruction.mnemonic() != Mnemonic::Nop {
-                falls_off = !stops(&instruction) && !may_not_return(&instruction);
+                falls_off = !stops(&instruction) && !is_call(&instruction);
             }
             end = instruction.next_ip();
         }
@@ -139,7 +119,34 @@ impl<'a> Boundaries<'a> {
     }
 }
 
-pub fn decode(program: &Program, file: &[u8], address: u64) -> Instruction {
+/// The instructions that run if every direct branch is taken and not taken, and the addresses of code that
+/// they use as operands. No instruction is assumed to run on into `data`.
+fn follow_branches(program: &Program, functions: &Functions, data: &Marks) -> (Marks, Marks) {
+    let (mut reached, mut operands) = (Marks::new(program), Marks::new(program));
+    let mut pending = [&functions.starts[..], &[program.elf.ehdr.e_entry]].concat();
+    while let Some(address) = pending.pop() {
+        if program.code_offset(address).is_none() || reached.has(program, address) {
+            continue;
+        }
+        let instruction = decode(program, program.file, address);
+        if instruction.is_invalid() || functions.objects.at(address).is_some() {
+            continue;
+        }
+        reached.set(program, address);
+        operand_addresses(&instruction).for_each(|operand| operands.set(program, operand));
+        if instruction.op0_kind() == OpKind::NearBranch64 {
+            pending.push(instruction.near_branch_target());
+        }
+        let next = instruction.next_ip();
+        let ends_function = || functions.around(address).is_some_and(|function| function.end == next);
+        if !(stops(&instruction) || data.has(program, next) || is_call(&instruction) && ends_function()) {
+            pending.push(next);
+        }
+    }
+    (reached, operands)
+}
+
+fn decode(program: &Program, file: &[u8], address: u64) -> Instruction {
     let length = MAX_INSTRUCTION as usize;
     let decode = |code: &[u8]| Decoder::with_ip(64, code, address, DecoderOptions::NONE).decode();
     match (program.code_offset(address), program.bytes_from(address)) {
@@ -162,14 +169,14 @@ fn stops(instruction: &Instruction) -> bool {
         || matches!(instruction.mnemonic(), Mnemonic::Hlt | Mnemonic::Int3)
 }
 
-fn may_not_return(instruction: &Instruction) -> bool {
+fn is_call(instruction: &Instruction) -> bool {
     matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall)
 }
 
-/// Whether an operand is one of these addresses, other than as the target of a branch.
-fn refers_to(instruction: &Instruction, addresses: Range<u64>) -> bool {
-    (0..instruction.op_count()).any(|operand| match instruction.op_kind(operand) {
-        OpKind::Memory => addresses.contains(&instruction.memory_displacement64()),
-        _ => instruction.try_immediate(operand).is_ok_and(|value| addresses.contains(&value)),
+/// The operands that could be addresses, other than the target of a branch.
+fn operand_addresses(instruction: &Instruction) -> impl Iterator<Item = u64> {
+    (0..instruction.op_count()).filter_map(|operand| match instruction.op_kind(operand) {
+        OpKind::Memory => Some(instruction.memory_displacement64()),
+        _ => instruction.try_immediate(operand).ok(),
     })
 }
