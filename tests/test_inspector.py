@@ -57,10 +57,10 @@ def repair(program, state):
     return repaired
 
 
-def assemble(folder, code, *flags):
+def assemble(folder, code, *flags, linking="-static"):
     """A program without a C library and without unwind tables."""
     source = f".globl _start\n_start:\n{code}\n.section .note.GNU-stack\n"
-    command = ["cc", "-nostdlib", "-static", "-x", "assembler", "-", "-o", folder / "program", *flags]
+    command = ["cc", "-nostdlib", linking, "-x", "assembler", "-", "-o", folder / "program", *flags]
     run(*command, input=source.encode())
     return folder / "program"
 
@@ -148,6 +148,16 @@ def test_exceptions_pass_through_repaired_code(tmp_path, state, linking):
     assert run(repair(program, state)) == b"ef0108\n"
 
 
+def test_a_constant_is_no_address_in_a_position_independent_program(tmp_path, state):
+    # Only an indirect jump leads to the match, so its function must not seem to point at data in itself.
+    code = f"""
+        .cfi_startproc; mov $0x1004, %ecx; lea _start(%rip), %rax; add $1f - _start, %rax; jmp *%rax
+        1: mov $0xef010f, %eax; {REPORT}; ud2; .cfi_endproc"""
+    program = assemble(tmp_path, code, linking="-static-pie")
+    assert address_of("_start", program) == 0x1000
+    assert run(repair(program, state)) == WRPKRU + b"\0"
+
+
 def test_a_match_across_two_pages_is_repaired(tmp_path, state):
     code = f"jmp 1f; .org 4094; 1: mov $0xef010f, %eax; {REPORT}"
     program = assemble(tmp_path, code, "-s")
@@ -233,7 +243,7 @@ def test_a_symbol_cannot_control_the_terminal(tmp_path, state):
 @pytest.mark.parametrize(
     ("code", "kind", "remedy"),
     [
-        # These three would decode as a MOV, and are data.
+        # The first three end in data that would decode as a MOV.
         ("ret; .byte 0xb8, 0x0f, 0x01, 0xef, 0", "unknown", "unwind tables"),
         ("lea 1f(%rip), %rsi; syscall; 1: .byte 0xb8, 0x0f, 0x01, 0xef, 0; ret", "unknown", "unwind tables"),
         (

@@ -3,6 +3,7 @@
 
 use crate::functions::Functions;
 use crate::program::{Program, filled};
+use elf::abi::ET_EXEC;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 use std::collections::HashSet;
 use std::ops::Range;
@@ -106,7 +107,8 @@ impl<'a> Boundaries<'a> {
             if instruction.is_invalid()
                 || is_odd
                 || inside.any(|at| self.reached.has(self.program, at))
-                || operand_addresses(&instruction).any(|at| at != function.start && function.contains(&at))
+                || operand_addresses(self.program, &instruction)
+                    .any(|at| at != function.start && function.contains(&at))
             {
                 return false;
             }
@@ -133,7 +135,7 @@ fn follow_branches(program: &Program, functions: &Functions, data: &Marks) -> (M
             continue;
         }
         reached.set(program, address);
-        operand_addresses(&instruction).for_each(|operand| operands.set(program, operand));
+        operand_addresses(program, &instruction).for_each(|operand| operands.set(program, operand));
         if instruction.op0_kind() == OpKind::NearBranch64 {
             pending.push(instruction.near_branch_target());
         }
@@ -174,9 +176,13 @@ fn is_call(instruction: &Instruction) -> bool {
 }
 
 /// The operands that could be addresses, other than the target of a branch.
-fn operand_addresses(instruction: &Instruction) -> impl Iterator<Item = u64> {
-    (0..instruction.op_count()).filter_map(|operand| match instruction.op_kind(operand) {
-        OpKind::Memory => Some(instruction.memory_displacement64()),
-        _ => instruction.try_immediate(operand).ok(),
+fn operand_addresses(program: &Program, instruction: &Instruction) -> impl Iterator<Item = u64> {
+    let is_fixed = program.elf.ehdr.e_type == ET_EXEC;
+    let loads_address = is_fixed && matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Push);
+    (0..instruction.op_count()).filter_map(move |operand| match instruction.op_kind(operand) {
+        OpKind::Memory if is_fixed || instruction.is_ip_rel_memory_operand() => {
+            Some(instruction.memory_displacement64())
+        }
+        _ => instruction.try_immediate(operand).ok().filter(|_| loads_address),
     })
 }

@@ -53,7 +53,10 @@ func (d *doctor) examine(ctx context.Context) {
 	folder, err := stateForWriting()
 	hasFolder := d.require("state folder", string(folder), err)
 	programs, err := libexec.Find()
-	installed := d.require("installation", "the gateway, the keeper and the guest runtime are in place", err)
+	if err == nil {
+		_, err = libexec.Path("sure-inspect")
+	}
+	installed := d.require("installation", "the gateway, the keeper, the inspector and the guest runtime are in place", err)
 	emulator, err := qemu.Find(programs.Runtime)
 	if d.require("QEMU", emulator.Version+" at "+emulator.Path, err) && installed && hasFolder {
 		d.examineGuests(ctx, emulator, folder)
