@@ -75,6 +75,11 @@ unsafe extern "C" {
     pub fn refused();
 }
 
+/// The gate's code, which holds every WRPKRU that is meant.
+pub fn code() -> core::ops::Range<u64> {
+    sure_gate_wake as *const () as u64..refused as *const () as u64
+}
+
 core::arch::global_asm!(
     include_str!("gate.s"),
     current = sym CURRENT,

@@ -3,6 +3,8 @@ package qemu
 import (
 	"fmt"
 	"strings"
+
+	"sure/orchestrator/internal/wire"
 )
 
 // The descriptors at which a VM's QEMU expects its connections to the two ivshmem servers.
@@ -48,5 +50,5 @@ func (q QEMU) InstanceArgs(accel Accelerator, ramBytes uint64) []string {
 }
 
 func (q QEMU) probeArgs(accel Accelerator) []string {
-	return append(q.machine(accel, 128<<20), "-append", "probe")
+	return append(q.machine(accel, wire.RuntimeRAM), "-append", "probe")
 }

@@ -10,7 +10,7 @@ const (
 	KeeperSlot = 0
 	MaxMessage = 4 << 20
 	// RuntimeRAM is what a VM has beyond its function's memory limit.
-	RuntimeRAM = 128 << 20
+	RuntimeRAM = 256 << 20
 )
 
 // Peer is one occupant of a pool's slot.

@@ -10,6 +10,8 @@ use sure_pool::{Allocator, LinkEnd, Peer, Pool, Purpose, Slot};
 
 /// How far all windows together may grow beyond their first size, in bytes.
 const WINDOW_BUDGET: i64 = 16 << 20;
+/// The most private memory for all links' backlogs, in bytes. Past it, the link with the largest is given up.
+const BACKLOG_BUDGET: usize = 96 << 20;
 /// The streams are searched for expired ones at most this often, in nanoseconds.
 const DEADLINE_STEP: u64 = 1_000_000;
 
@@ -46,6 +48,7 @@ pub struct Endpoint<'a> {
     pub(crate) next_deadline: u64,
     pub(crate) window_budget: i64,
     pub(crate) accepting: bool,
+    pub(crate) intake: usize,
     notices: Option<u64>,
     ring_keeper: bool,
 }
@@ -68,6 +71,7 @@ impl<'a> Endpoint<'a> {
             next_deadline: u64::MAX,
             window_budget: WINDOW_BUDGET,
             accepting: true,
+            intake: usize::MAX,
             notices: None,
             ring_keeper: false,
         }
@@ -84,6 +88,13 @@ impl<'a> Endpoint<'a> {
     /// While false, requests are answered with [`Reason::NotStarted`].
     pub fn set_accepting(&mut self, accepting: bool) {
         self.accepting = accepting;
+    }
+
+    /// Limits what one peer's requests may have waiting with the owner, in bytes. Past it, that peer's new
+    /// requests get [`Reason::NotStarted`]. Past twice as much, one that sends more body fails.
+    #[inline]
+    pub fn set_intake(&mut self, bytes: usize) {
+        self.intake = bytes;
     }
 
     pub fn open_requests(&self) -> usize {
@@ -146,10 +157,17 @@ impl<'a> Endpoint<'a> {
     /// Publishes what was sent and read, and names the doorbells to ring.
     #[inline]
     pub fn flush(&mut self, mut ring: impl FnMut(Slot)) {
+        let mut backlogs = 0;
         for link in self.links.iter_mut().flatten() {
             if link.flush() && self.pool.claim_doorbell(link.peer) {
                 ring(link.peer.slot());
             }
+            backlogs += link.backlog_memory();
+        }
+        if backlogs > BACKLOG_BUDGET
+            && let Some(largest) = self.links.iter_mut().flatten().max_by_key(|link| link.backlog_memory())
+        {
+            largest.give_up();
         }
         if core::mem::take(&mut self.ring_keeper) {
             ring(Slot::KEEPER);
@@ -204,11 +222,20 @@ impl<'a> Endpoint<'a> {
 
     #[inline]
     pub(crate) fn close(&mut self, id: StreamId) {
-        let streams = &mut self.streams[usize::from(id.is_call())];
-        if let Some(stream) = streams.remove(id) {
-            self.window_budget += stream.window - INITIAL_CREDIT;
-            streams.recycle(id);
+        if self.remove(id).is_some() {
+            self.streams[usize::from(id.is_call())].recycle(id);
         }
+    }
+
+    /// Takes a stream out of its table, gives back what it held, and returns its tag.
+    #[inline]
+    fn remove(&mut self, id: StreamId) -> Option<u64> {
+        let stream = self.streams[usize::from(id.is_call())].remove(id)?;
+        self.window_budget += stream.window - INITIAL_CREDIT;
+        if let Some(link) = &mut self.links[stream.link] {
+            link.held -= stream.held;
+        }
+        Some(stream.tag)
     }
 
     #[inline]
@@ -222,10 +249,9 @@ impl<'a> Endpoint<'a> {
     }
 
     /// Closes a stream, and queues the event that tells its owner.
-    fn abort(&mut self, id: StreamId, reason: Reason) {
-        if let Some(stream) = self.streams[usize::from(id.is_call())].remove(id) {
-            self.window_budget += stream.window - INITIAL_CREDIT;
-            self.aborted.push_back((id, stream.tag, reason));
+    pub(crate) fn abort(&mut self, id: StreamId, reason: Reason) {
+        if let Some(tag) = self.remove(id) {
+            self.aborted.push_back((id, tag, reason));
         }
     }
 

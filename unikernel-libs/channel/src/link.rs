@@ -26,6 +26,8 @@ pub(crate) struct Link<'a> {
     pub health: Health,
     /// The peer's open requests, by the index in its own number for each.
     pub requests: Vec<StreamId>,
+    /// Bytes of the peer's open requests that have been delivered and not consumed.
+    pub held: usize,
     /// Frames that wait for room in the ring.
     backlog: VecDeque<u64>,
     stalled: bool,
@@ -42,6 +44,7 @@ impl<'a> Link<'a> {
             end,
             health: Health::Open,
             requests: Vec::new(),
+            held: 0,
             backlog: VecDeque::new(),
             stalled: false,
             sent: 0,
@@ -96,10 +99,22 @@ impl<'a> Link<'a> {
     #[cold]
     fn defer(&mut self, frame: &Frame, descriptors: &[Descriptor], words: usize) {
         if self.backlog.len() + words > MAX_BACKLOG {
-            self.health = Health::Broken;
-        } else {
+            self.give_up();
+        } else if self.health != Health::Broken {
             frame.write(descriptors, &mut self.backlog);
         }
+    }
+
+    /// The private memory that the backlog takes, in bytes.
+    #[inline]
+    pub fn backlog_memory(&self) -> usize {
+        8 * self.backlog.capacity()
+    }
+
+    /// Breaks the link, and frees its backlog at once.
+    pub fn give_up(&mut self) {
+        self.health = Health::Broken;
+        self.backlog = VecDeque::new();
     }
 
     pub fn has_backlog(&self) -> bool {

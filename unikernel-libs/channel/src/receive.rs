@@ -7,6 +7,9 @@ use crate::{Chain, Endpoint, Limits, Reason, Scratch, StreamId};
 use sure_abi::MAX_CHUNK;
 use sure_pool::{Corrupt, Peer};
 
+/// About what a request's state takes in its owner's memory, in bytes.
+const REQUEST_OVERHEAD: usize = 1024;
+
 /// A piece of a body.
 pub enum Body<'bytes, 'pool> {
     /// In private memory.
@@ -134,6 +137,9 @@ impl<'a> Endpoint<'a> {
         }
         let from = end.peer;
         let Some(stream) = self.stream_for(index, &frame)? else { return Ok(None) };
+        if frame.from_caller && !self.hold(index, stream, &frame, len) {
+            return Ok(None);
+        }
         let tag = self.apply(stream, &frame, len)?;
         Ok(Some(Accepted { stream, tag, from, chain }))
     }
@@ -172,7 +178,8 @@ impl<'a> Endpoint<'a> {
     fn open_request(&mut self, link: usize, frame: &Frame) -> Option<StreamId> {
         let deadline = self.now.saturating_add(frame.value);
         let stream = Stream { wire: frame.stream, ..Stream::new(link, deadline) };
-        let welcome = self.accepting && !self.link(link).is_congested();
+        let welcome =
+            self.accepting && !self.link(link).is_congested() && self.link(link).held <= self.intake;
         let Some(id) = welcome.then(|| self.streams[0].insert(stream)).flatten().map(|stream| stream.id)
         else {
             self.link(link).send(&Frame::new(Kind::Reset, false, frame.stream, Reason::NotStarted as u64));
@@ -186,6 +193,22 @@ impl<'a> Endpoint<'a> {
         }
         requests[index] = id;
         Some(id)
+    }
+
+    /// Counts a request's frame against its peer's intake. False if that has ended the request.
+    #[inline]
+    fn hold(&mut self, link: usize, id: StreamId, frame: &Frame, body_len: usize) -> bool {
+        let bytes = body_len + frame.head.len() + if frame.kind == Kind::Head { REQUEST_OVERHEAD } else { 0 };
+        if let Some(stream) = self.stream_mut(id) {
+            stream.held += bytes;
+            self.link(link).held += bytes;
+        }
+        let fits = frame.kind == Kind::Head || bytes == 0 || self.link(link).held / 2 <= self.intake;
+        if !fits {
+            self.send_reset(id, Reason::Failed);
+            self.abort(id, Reason::Failed);
+        }
+        fits
     }
 
     /// Moves a stream on by one frame with `len` bytes of body, and returns its tag.

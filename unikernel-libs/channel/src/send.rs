@@ -97,15 +97,24 @@ impl<'a> Endpoint<'a> {
     /// Says that `bytes` of the body received have been dealt with, so that the sender may go on.
     #[inline]
     pub fn consume(&mut self, id: StreamId, bytes: usize) {
-        let budget = self.window_budget;
         let Some(stream) = self.stream_mut(id).filter(|stream| stream.receiving == Phase::Body) else {
             return;
         };
         let unconsumed = stream.window - stream.allowance - stream.consumed;
-        stream.consumed += bytes.min(unconsumed as usize) as i64;
-        if stream.consumed < stream.window / 2 {
+        let bytes = bytes.min(unconsumed as usize);
+        stream.consumed += bytes as i64;
+        let (link, released) = (stream.link, bytes.min(stream.held));
+        stream.held -= released;
+        self.link(link).held -= released;
+        self.grant_credit(id);
+    }
+
+    #[inline]
+    fn grant_credit(&mut self, id: StreamId) {
+        let budget = self.window_budget;
+        let Some(stream) = self.stream_mut(id).filter(|stream| stream.consumed >= stream.window / 2) else {
             return;
-        }
+        };
         // A reader that keeps up earns a wider window.
         let growth = stream.window.min(MAX_WINDOW - stream.window).min(budget);
         let grant = core::mem::take(&mut stream.consumed) + growth;

@@ -62,6 +62,8 @@ pub(crate) struct Stream {
     pub window: i64,
     /// Consumed, and not yet granted again.
     pub consumed: i64,
+    /// A request's share of its link's [`held`](crate::link::Link::held).
+    pub held: usize,
 }
 
 impl Stream {
@@ -79,6 +81,7 @@ impl Stream {
             allowance: INITIAL_CREDIT,
             window: INITIAL_CREDIT,
             consumed: 0,
+            held: 0,
         }
     }
 }

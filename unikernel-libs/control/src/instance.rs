@@ -42,7 +42,7 @@ pub struct Start {
 }
 
 /// RAM that a VM has beyond its function's limit. Untouched RAM costs the host nothing.
-pub const RUNTIME_RAM: u64 = 128 << 20;
+pub const RUNTIME_RAM: u64 = 256 << 20;
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Routes {

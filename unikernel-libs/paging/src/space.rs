@@ -100,11 +100,9 @@ impl AddressSpace {
             let seam = [before[0], before[1], code[0], code[1]];
             let across =
                 sure_scan::matches(&seam).next().map(|(offset, _)| page - EDGE as u64 + offset as u64);
-            found = found.or(across).or_else(|| {
-                sure_scan::matches(code)
-                    .find(|m| m.1 == sure_scan::Instruction::Wrpkru)
-                    .map(|(offset, _)| page + offset as u64)
-            });
+            found = found
+                .or(across)
+                .or_else(|| sure_scan::matches(code).next().map(|(offset, _)| page + offset as u64));
             previous = (page, [code[code.len() - 2], code[code.len() - 1]]);
             tables.get(page)
         });
@@ -120,6 +118,11 @@ fn span(start: u64, len: u64) -> Result<Range<u64>, MemoryError> {
 impl Memory for AddressSpace {
     fn set_limit(&mut self, bytes: u64) {
         self.limit = self.tables.frames.bytes_in_use().saturating_add(bytes);
+    }
+
+    #[inline]
+    fn spare(&self) -> u64 {
+        self.limit.saturating_sub(self.tables.frames.bytes_in_use())
     }
 
     fn map(&mut self, placement: Placement, len: u64, protection: Protection) -> Result<u64, MemoryError> {

@@ -3,6 +3,7 @@
 use crate::exchange;
 use crate::mesh::Mesh;
 use crate::node::Node;
+use crate::watchdog::Watchdog;
 use core::convert::Infallible;
 use sure_control::instance::{Command, Notice};
 use sure_linux::{Clock, Exit, Process, World};
@@ -20,6 +21,9 @@ pub struct Instance<'a, P> {
     node: &'a mut Node,
     process: Process,
     mesh: Mesh,
+    watchdog: Watchdog,
+    /// When the watchdog wants its next look.
+    next_check: u64,
     now: u64,
     /// The wall clock less the monotonic one.
     unix_offset: u64,
@@ -37,7 +41,18 @@ impl<'a, P: Platform> Instance<'a, P> {
         mesh: Mesh,
         unix_offset: u64,
     ) -> Self {
-        Self { platform, node, process, mesh, now: 0, unix_offset, ready: false, woken: false }
+        Self {
+            platform,
+            node,
+            process,
+            mesh,
+            watchdog: Watchdog::default(),
+            next_check: u64::MAX,
+            now: 0,
+            unix_offset,
+            ready: false,
+            woken: false,
+        }
     }
 
     pub fn serve(mut self) -> Exit {
@@ -57,6 +72,7 @@ impl<'a, P: Platform> Instance<'a, P> {
             }
             if move_messages || interrupts.any {
                 self.move_messages();
+                self.next_check = self.watchdog.check(self.mesh.vitals(), self.now)?;
             }
             if self.now >= self.process.next_timer() {
                 self.process.fire_timers(self.now);
@@ -118,6 +134,7 @@ impl<'a, P: Platform> Instance<'a, P> {
             .next_decision()
             .min(self.process.next_timer())
             .min(self.mesh.endpoint.next_deadline())
+            .min(self.next_check)
     }
 
     #[inline]
@@ -143,6 +160,7 @@ impl<'a, P: Platform> Instance<'a, P> {
         let thread = self.process.threads.current();
         if let Some((address, batch)) = thread.exchange.take() {
             self.woken = false;
+            self.watchdog.note_collection();
             thread.context.rax = exchange::result(exchange::collect(
                 self.platform.memory(),
                 &mut self.mesh,

@@ -12,6 +12,7 @@ mod instance;
 mod mesh;
 mod node;
 mod views;
+mod watchdog;
 
 use alloc::string::ToString;
 use instance::Instance;

@@ -5,6 +5,7 @@ mod send;
 
 use crate::inbox::Inbox;
 use crate::views::Views;
+use crate::watchdog::Vitals;
 use alloc::{format, string::String, vec::Vec};
 use sure_abi::record::{Header, Kind};
 use sure_abi::{MAX_CALLS, MAX_REQUESTS};
@@ -27,6 +28,8 @@ pub struct Mesh {
     /// `NAME.NAMESPACE`, which is stamped on every call.
     identity: String,
     namespace: String,
+    /// The longest that a request to this service may last, in nanoseconds.
+    timeout: u64,
     services: Table,
     gateways: Vec<Peer>,
     /// The function's number for each of its calls, and ours, by the index in its number.
@@ -48,6 +51,7 @@ impl Mesh {
             sidecar: Sidecar::default(),
             identity: format!("{service}.{namespace}"),
             namespace: namespace.into(),
+            timeout: u64::MAX,
             services: Table::default(),
             gateways: Vec::new(),
             calls: Vec::new(),
@@ -55,6 +59,10 @@ impl Mesh {
     }
 
     pub fn set_routes(&mut self, routes: Routes) {
+        let own =
+            routes.services.iter().filter(|service| self.identity.split('.').next() == Some(&service.name));
+        let millis = own.flat_map(|service| &service.revisions).map(|revision| revision.timeout_ms).max();
+        self.timeout = millis.map_or(self.timeout, |millis| millis.saturating_mul(1_000_000));
         self.services = Table::new(routes.services);
         self.gateways = routes.gateways.into_iter().filter_map(Peer::new).collect();
     }
@@ -67,6 +75,15 @@ impl Mesh {
         let mut counters = Counters::default();
         self.sidecar.report(&mut counters);
         counters
+    }
+
+    #[inline]
+    pub fn vitals(&self) -> Vitals {
+        Vitals {
+            has_events: self.listening && !self.inbox.is_empty(),
+            is_drained: self.draining && self.endpoint.open_requests() == 0,
+            timeout: self.timeout,
+        }
     }
 
     pub fn drain(&mut self) {

@@ -125,3 +125,30 @@ fn a_frozen_peer_is_given_up_and_gets_no_second_share() {
     assert!(events.iter().flat_map(|event| &event.body).eq(text(0, BUFFER_BYTES / 2)));
     assert_eq!(domain.buffers_in_use(), 0);
 }
+
+#[test]
+fn a_caller_past_the_intake_is_refused_and_others_are_not() {
+    let memory = PrivateMemory::default();
+    let mut domain = Domain::new(&memory);
+    let (mut greedy, mut callee) = domain.pair();
+    let mut modest = domain.admit(3, LIMITS);
+    domain.connect(&mut modest, &mut callee);
+    callee.set_intake(MAX_CHUNK);
+    let open = [(); 3].map(|()| call(&mut greedy, callee.me(), b"", false).unwrap());
+    for id in open {
+        greedy.send(id, Body::Bytes(text(0, MAX_CHUNK - 2000)), false).unwrap();
+    }
+    let late = call(&mut greedy, callee.me(), b"", true).unwrap();
+    let delivered = domain.deliver(&mut greedy, &mut callee);
+    assert_eq!(sorts(&delivered[3..]), [Sort::Data, Sort::Data, Sort::Reset(Reason::Failed)]);
+    let refusals: Vec<_> =
+        domain.turn(&mut greedy).into_iter().map(|event| (event.stream, event.what)).collect();
+    assert_eq!(refusals, [(open[2], Sort::Reset(Reason::Failed)), (late, Sort::Reset(Reason::NotStarted))]);
+
+    call(&mut modest, callee.me(), b"", true).unwrap();
+    assert!(matches!(domain.deliver_one(&mut modest, &mut callee).what, Sort::Request { .. }));
+    callee.consume(delivered[0].stream, MAX_CHUNK);
+    callee.reset(delivered[1].stream, Reason::Cancelled);
+    call(&mut greedy, callee.me(), b"", true).unwrap();
+    assert!(matches!(domain.deliver_one(&mut greedy, &mut callee).what, Sort::Request { .. }));
+}

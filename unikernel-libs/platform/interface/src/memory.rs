@@ -52,6 +52,8 @@ pub enum MemoryError {
 /// Every address and range here comes from the function, and is checked.
 pub trait Memory {
     fn set_limit(&mut self, bytes: u64);
+    /// How much more the function may touch, in bytes.
+    fn spare(&self) -> u64;
 
     /// Maps zeros, which take memory once they are touched.
     fn map(&mut self, placement: Placement, len: u64, protection: Protection) -> Result<u64, MemoryError>;

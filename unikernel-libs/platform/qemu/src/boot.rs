@@ -55,6 +55,11 @@ extern "C" fn boot(start_info: u64) -> ! {
     if let Err(missing) = cpu::enable_features() {
         console::stop(probe::NO_KEYS, format_args!("this CPU has no {missing}"));
     }
+    if let Some(address) = layout::stray_wrpkru() {
+        panic!(
+            "this build has WRPKRU at {address:#x}, outside the gate; build it with another version of Rust"
+        );
+    }
 
     let heap = layout::first_free()..layout::first_free() + HEAP_BYTES;
     let ram =

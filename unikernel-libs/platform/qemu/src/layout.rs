@@ -34,6 +34,19 @@ pub fn first_free() -> u64 {
     (linked!(sure_stack_top) - IMAGE_OFFSET).next_multiple_of(512 * PAGE)
 }
 
+/// A WRPKRU that the compiler has put in the runtime's code by chance, where a function could jump to it.
+/// A chance XRSTOR does no harm, since XCR0 leaves PKRU out.
+pub fn stray_wrpkru() -> Option<u64> {
+    let start = linked!(sure_text);
+    // SAFETY: the range is the image's own code, which is mapped and never changes.
+    let code = unsafe {
+        core::slice::from_raw_parts(start as *const u8, (linked!(sure_gate_table) - start) as usize)
+    };
+    let found =
+        sure_scan::matches(code).filter(|(_, instruction)| *instruction == sure_scan::Instruction::Wrpkru);
+    found.map(|(offset, _)| start + offset as u64).find(|address| !sure_gate::code().contains(address))
+}
+
 /// Maps the runtime's half of the address space. The image is not in the direct map, so its code and the
 /// nucleus have no writable alias.
 pub fn map(mut tables: PageTables, ram: impl Iterator<Item = Range<u64>>) -> Option<PageTables> {

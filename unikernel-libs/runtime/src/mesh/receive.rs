@@ -10,11 +10,15 @@ use sure_sidecar::{Handler, Message, Part, Sidecar, Verdict};
 
 /// Less than this is cheaper to copy than to re-key and give back.
 const LEND_FROM: usize = 32 << 10;
+/// What a caller may have waiting even in a function that is near its memory limit.
+const MIN_INTAKE: usize = 1 << 20;
 
 impl Mesh {
     /// Takes one round of frames, or as many as the inbox has room for.
     #[inline]
     pub fn receive(&mut self, memory: &mut impl Memory, now: u64) {
+        // No caller may fill more of the function's memory than is left, so none can exhaust it.
+        self.endpoint.set_intake(MIN_INTAKE.max(memory.spare() as usize));
         self.endpoint.refresh(now);
         while !self.inbox.is_full()
             && let Some(event) = self.endpoint.next_event(&mut self.scratch)
