@@ -1,0 +1,74 @@
+"""Runs one of the programs in `tests/hostile` beside an honest neighbour."""
+
+import contextlib
+import functools
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .cli import ROOT, SURE, build
+from .manifest import service
+from .node import Node
+from .wait import wait_until
+
+RUNTIME = SURE.parent.parent / "libexec/sure/sure-runtime"
+HOST = "hostile.default.localhost"
+
+
+@functools.cache
+def symbol(name: str) -> int:
+    """An address in the runtime, which a function must be assumed to know."""
+    listing = subprocess.check_output(["nm", RUNTIME], text=True)
+    [address] = re.findall(rf"^(\w+) \w {name}$", listing, re.MULTILINE)
+    return int(address, 16)
+
+
+def wrpkru_addresses() -> list[int]:
+    """Every WRPKRU in the runtime's file, in order."""
+    segments = subprocess.check_output(["readelf", "-lW", RUNTIME], text=True)
+    offset, address = (int(number, 16) for number in re.findall(r"LOAD +(\w+) (\w+)", segments)[0])
+    return [address - offset + found.start() for found in re.finditer(b"\x0f\x01\xef", RUNTIME.read_bytes())]
+
+
+@functools.cache
+def build_c(source: Path) -> str:
+    """Compiles and packs a C program, and returns its image."""
+    image = f"dev.local/{source.stem.replace('_', '-')}"
+    warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", "-Wno-missing-field-initializers"]
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, source.stem)
+        subprocess.run(["cc", "-static", "-O1", "-s", *warnings, source, "-o", program], check=True)
+        build(program, image)
+    return image
+
+
+class Hostile:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def says(self, *numbers: int) -> str:
+        """The program survives, and this is its reply."""
+        response = self.node.request(HOST, "".join(f"/{number}" for number in numbers) or "/")
+        assert response.status == 200, self.node.logs("hostile")
+        return response.text.strip()
+
+    def dies(self, *numbers: int) -> str:
+        """The program's instance ends, and these are its logs."""
+        response = self.node.request(HOST, "".join(f"/{number}" for number in numbers) or "/")
+        assert response.status == 502, response.text
+        return wait_until(lambda: "starting another" in self.node.output() and self.node.logs("hostile"))
+
+
+@contextlib.contextmanager
+def hostile(name: str, *others: str, **settings: Any) -> Iterator[Hostile]:
+    """Afterwards, the same instance of the neighbour must still serve, unless the test has stopped the node."""
+    build("apps/probe")
+    image = build_c(ROOT / f"tests/hostile/{name}.c")
+    with Node(service("hostile", image=image, **settings), service("probe"), *others) as node:
+        before = node.request("probe.default.localhost", "/anything").json()["instance"]
+        yield Hostile(node)
+        if node.process.returncode != 0:
+            assert node.request("probe.default.localhost", "/anything").json()["instance"] == before

@@ -1,0 +1,74 @@
+"""A function that spins, hoards or floods harms only itself."""
+
+import re
+from pathlib import Path
+
+from harness import service, wait_until
+from harness.hostile import HOST, hostile
+
+PROBE = "probe.default.localhost"
+
+
+def test_a_spinning_function_does_not_hold_off_its_sidecar():
+    with hostile("spin", annotations={"sure/allow-from": "nobody.default"}) as function:
+        assert function.says() == "spinning"
+        assert function.node.request(PROBE, "/call/hostile/").status == 403
+        [instance] = function.node.instances("hostile")
+        assert instance["counters"]["denied"] == 1
+
+
+def test_a_spinning_function_misses_its_deadlines_and_is_replaced():
+    with hostile("spin", timeout_seconds=3) as function:
+        assert function.says() == "spinning"
+        assert function.node.request(HOST).status == 504
+        function.node.wait_for_output("the function is stuck.*starting another")
+        assert function.says() == "spinning"
+
+
+def test_a_spinning_function_does_not_hold_off_shutdown():
+    with hostile("spin") as function:
+        assert function.says() == "spinning"
+        assert function.node.stop() == 0
+        [log] = function.node.state.glob("logs/default/hostile.log")
+        assert "the function did not exit when it was drained" in log.read_text()
+
+
+def test_threads_are_limited():
+    with hostile("many_threads") as function:
+        assert function.says() == "1023 EAGAIN"
+
+
+def test_output_past_the_rate_is_dropped_and_counted():
+    with hostile("log_flood") as function:
+        function.says()
+        wait_until(lambda: re.search(r"dropped \d+ bytes of output", function.node.logs("hostile")))
+
+
+def test_a_function_that_never_reads_starves_nobody():
+    with hostile("never_reads") as function:
+        node = function.node
+        function.says()
+        wait_until(lambda: node.request(PROBE, "/anything").json()["in_flight"] > 200)
+        body = bytes(range(256)) * 40_000
+        assert node.request(PROBE, "/echo", body=body).body == body
+        [pool] = node.status()["pools"]
+        # Its own quota, its link's, and what the probe has filled for it and cannot send.
+        assert pool["buffers"] - pool["free"] <= 3 * 256
+
+
+def test_a_caller_cannot_fill_its_neighbours_memory():
+    with hostile("body_flood") as function:
+        assert function.says() == "refused"
+
+
+def test_a_vm_maps_only_its_own_namespaces_pool():
+    def shared_files(instance):
+        maps = Path(f"/proc/{instance['pid']}/maps").read_text()
+        return set(re.findall(r"rw-s \w+ \S+ (\d+) +/memfd:", maps))
+
+    with hostile("touch", service("far", image="dev.local/probe", namespace="elsewhere")) as function:
+        own, neighbour, far = (
+            shared_files(*function.node.instances(name)) for name in ("hostile", "probe", "far")
+        )
+    assert [len(files) for files in (own, neighbour, far)] == [2, 2, 2], "a pool and a control region"
+    assert (len(own & neighbour), len(own & far)) == (1, 0)
