@@ -55,7 +55,7 @@ class Node:
         user: int | None = None,
     ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="sure-node-"))
-        self._wait_for_ready = ready
+        self._ready_on_entry = ready
         self._user = user
         self.state = self._folder / "state"
         self._command = [*command, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--accel", ACCEL]
@@ -72,7 +72,7 @@ class Node:
             for path in [self._folder, *self._folder.rglob("*")]:
                 os.chown(path, self._user, self._user)
         try:
-            self.start()
+            self.start(ready=self._ready_on_entry)
         except BaseException as error:
             self.__exit__(type(error))
             raise
@@ -88,7 +88,7 @@ class Node:
                 print(f"--- {log.parent.name}/{log.name}\n{log.read_text()[-4000:]}")
             shutil.rmtree(self._folder)
 
-    def start(self) -> None:
+    def start(self, *, ready: bool = True) -> None:
         """Entering does this. Call it to start again on the same state folder."""
         with (self._folder / "output").open("wb") as output:
             self.process = subprocess.Popen(
@@ -104,7 +104,7 @@ class Node:
         # A command that builds first may take long.
         ports = self.wait_for_output(r"^listening on \S+:(\d+), admin on \S+:(\d+)\n", timeout=500)
         self.port, self.admin_port = int(ports[1]), int(ports[2])
-        if self._wait_for_ready:
+        if ready:
             self.wait_for_output(r"^ready")
 
     def stop(self, how: signal.Signals = signal.SIGINT) -> int:
