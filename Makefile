@@ -7,16 +7,16 @@ VENV := build/venv
 KERNEL := sure-platform-qemu
 FUNCTION_WORKSPACES := apps tests/functions
 
-.PHONY: build run test lint lint-rust lint-go lint-python test-rust test-go test-system clean
-.PHONY: build-tools run-tools lint-tools test-tools venv
+.PHONY: build run test bench lint lint-rust lint-go lint-python test-rust test-go test-system clean
+.PHONY: build-tools run-tools lint-tools test-tools bench-tools venv
 # Each tool uses every core already, and two package managers must not run at once.
 .NOTPARALLEL:
 
 build: build-tools
-	cargo build --release --locked -p sure-gateway -p sure-inspect -p sure-keeper
+	cargo build --release --locked -p sure-confine -p sure-gateway -p sure-inspect -p sure-keeper
 	cargo build --release --locked -p $(KERNEL)
 	mkdir -p $(LIBEXEC)
-	install -C $(addprefix $(TARGET)/release/,sure-gateway sure-inspect sure-keeper sure-runtime) $(LIBEXEC)
+	install -C $(addprefix $(TARGET)/release/,sure-confine sure-gateway sure-inspect sure-keeper sure-runtime) $(LIBEXEC)
 	go build -C orchestrator -o ../build/bin/sure ./cmd/sure
 
 run: run-tools build
@@ -24,6 +24,9 @@ run: run-tools build
 	exec build/bin/sure up -f apps/online-boutique/service.yaml --default-route boutique/frontend $(FLAGS)
 
 test: test-tools lint test-rust test-go test-system
+
+bench:
+	bench/run $(FLAGS)
 
 lint: lint-rust lint-go lint-python
 
@@ -56,7 +59,7 @@ test-go: build-tools
 test-system: test-tools venv build
 	$(VENV)/bin/pytest $(FLAGS)
 
-build-tools run-tools lint-tools test-tools:
+build-tools run-tools lint-tools test-tools bench-tools:
 	@scripts/prepare $(@:-tools=)
 
 venv:

@@ -1,5 +1,6 @@
 """A running `sure up`, with a state folder and ports of its own."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -151,6 +152,15 @@ class Node:
     def instances(self, service: str) -> list[Any]:
         """The ready instances of the services of that name, from `status`."""
         return [each for each in self.status()["instances"] if each["service"] == service and each["ready"]]
+
+    def memory_files(self) -> dict[Path, str]:
+        """The node's pools and control regions: a path that opens each, and its name."""
+        files = {}
+        for path in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if name := re.match(r"/memfd:(sure-\S+)", os.readlink(path)):
+                    files[path] = name[1]
+        return files
 
     def logs(self, service: str, namespace: str = "default") -> str:
         """`sure logs`."""

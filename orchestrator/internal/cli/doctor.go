@@ -56,10 +56,14 @@ func (d *doctor) examine(ctx context.Context) {
 	if err == nil {
 		_, err = libexec.Path("sure-inspect")
 	}
-	installed := d.require("installation", "the gateway, the keeper, the inspector and the guest runtime are in place", err)
+	installed := d.require("installation", "the guest runtime and sure's other programs are in place", err)
 	emulator, err := qemu.Find(programs.Runtime)
 	if d.require("QEMU", emulator.Version+" at "+emulator.Path, err) && installed && hasFolder {
-		d.examineGuests(ctx, emulator, folder)
+		means, err := emulator.Confine(ctx, programs.Confine, string(folder))
+		fine := "QEMU gets no capabilities and no network, and " + means + " keeps it from state and other processes"
+		if d.require("confinement", fine, err) {
+			d.examineGuests(ctx, emulator, folder)
+		}
 	}
 
 	cpus, _ := os.ReadFile("/proc/cpuinfo")

@@ -79,7 +79,7 @@ func run(signals interrupts, options nodeOptions, path string) error {
 	}
 	return serve(signals, options, plan{
 		folder:       folder,
-		memo:         home.AcceleratorMemo(),
+		home:         home,
 		services:     services,
 		defaultRoute: name + "." + options.namespace,
 		showLogs:     true,

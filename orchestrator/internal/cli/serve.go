@@ -47,8 +47,8 @@ func (o *nodeOptions) check() error {
 // plan is what a node is to serve.
 type plan struct {
 	folder state.Folder
-	// The file that remembers whether KVM works.
-	memo         string
+	// The user's own state folder, which remembers whether KVM works. It is folder, unless that is temporary.
+	home         state.Folder
 	services     []node.Service
 	defaultRoute string
 	showLogs     bool
@@ -81,7 +81,7 @@ func serve(signals interrupts, options nodeOptions, plan plan) error {
 		LogFolder:    plan.folder.Logs(),
 		Say:          say,
 	}
-	if err := findTools(signals.stop, &config, qemu.Accelerator(options.accel), plan.memo); err != nil {
+	if err := findTools(signals.stop, &config, qemu.Accelerator(options.accel), plan); err != nil {
 		return signals.explain(err)
 	}
 	n, err := node.Start(config, plan.services)
@@ -110,15 +110,18 @@ func serve(signals interrupts, options nodeOptions, plan plan) error {
 	return nil
 }
 
-func findTools(ctx context.Context, config *node.Config, wanted qemu.Accelerator, memo string) (err error) {
+func findTools(ctx context.Context, config *node.Config, wanted qemu.Accelerator, plan plan) (err error) {
 	if config.Programs, err = libexec.Find(); err != nil {
 		return err
 	}
 	if config.QEMU, err = qemu.Find(config.Programs.Runtime); err != nil {
 		return err
 	}
+	if _, err = config.QEMU.Confine(ctx, config.Programs.Confine, string(plan.folder), string(plan.home)); err != nil {
+		return err
+	}
 	var note string
-	if config.Accelerator, note, err = config.QEMU.Choose(ctx, wanted, memo); note != "" {
+	if config.Accelerator, note, err = config.QEMU.Choose(ctx, wanted, plan.home.AcceleratorMemo()); note != "" {
 		say(note)
 	}
 	return err

@@ -53,7 +53,7 @@ func upCommand() *cobra.Command {
 				return err
 			}
 			return serve(catchInterrupts(), options, plan{
-				folder: folder, memo: folder.AcceleratorMemo(), services: services, defaultRoute: route,
+				folder: folder, home: folder, services: services, defaultRoute: route,
 			})
 		},
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // Programs are absolute paths.
-type Programs struct{ Gateway, Keeper, Runtime string }
+type Programs struct{ Gateway, Keeper, Confine, Runtime string }
 
 // Find returns the programs that a node runs.
 func Find() (programs Programs, err error) {
@@ -16,6 +16,9 @@ func Find() (programs Programs, err error) {
 		return Programs{}, err
 	}
 	if programs.Keeper, err = Path("sure-keeper"); err != nil {
+		return Programs{}, err
+	}
+	if programs.Confine, err = Path("sure-confine"); err != nil {
 		return Programs{}, err
 	}
 	if programs.Runtime, err = Path("sure-runtime"); err != nil {

@@ -13,7 +13,7 @@ const (
 	poolDescriptor    = 4
 )
 
-// machine returns the command line that instances and the probe share.
+// machine returns the arguments that instances and the probe share.
 func (q QEMU) machine(accel Accelerator, ramBytes uint64) []string {
 	accelerator, cpu := "kvm", "host"
 	if accel == TCG {
@@ -22,7 +22,7 @@ func (q QEMU) machine(accel Accelerator, ramBytes uint64) []string {
 		accelerator, cpu = "tcg,tb-size=8", "Nehalem,level=13,+pku,+xsave,+xsaveopt,+fsgsbase"
 	}
 	return []string{
-		q.Path, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 		// The PIT would tick in an idle VM.
 		"-M", "q35,pit=off,sata=off,smbus=off,usb=off,vmport=off",
@@ -44,11 +44,12 @@ func (q QEMU) InstanceArgs(accel Accelerator, ramBytes uint64) []string {
 			"-chardev socket,id=%[1]s,fd=%[2]d -device ivshmem-doorbell,vectors=1,chardev=%[1]s,addr=%[3]d",
 			id, descriptor, address))
 	}
-	args := q.machine(accel, ramBytes)
+	args := append(q.launch(accel, poolDescriptor+1), q.machine(accel, ramBytes)...)
 	args = append(args, doorbell("control", controlDescriptor, 4)...)
 	return append(args, doorbell("pool", poolDescriptor, 5)...)
 }
 
 func (q QEMU) probeArgs(accel Accelerator) []string {
-	return append(q.machine(accel, wire.RuntimeRAM), "-append", "probe")
+	args := append(q.launch(accel, controlDescriptor), q.machine(accel, wire.RuntimeRAM)...)
+	return append(args, "-append", "probe")
 }

@@ -1,4 +1,4 @@
-// Package qemu finds QEMU, chooses its accelerator and writes its command line.
+// Package qemu finds and confines QEMU, chooses its accelerator and writes its command line.
 package qemu
 
 import (
@@ -17,6 +17,8 @@ type QEMU struct {
 	Path    string
 	Version string
 	Kernel  string
+
+	launcher []string
 }
 
 // Find looks on PATH.
@@ -25,6 +27,10 @@ func Find(kernel string) (QEMU, error) {
 	path, err := exec.LookPath(program)
 	if err == nil {
 		path, err = filepath.Abs(path)
+	}
+	if err == nil {
+		// Its libraries and firmware lie beside the real file.
+		path, err = filepath.EvalSymlinks(path)
 	}
 	if err != nil {
 		return QEMU{}, fmt.Errorf("QEMU is missing: there is no %s on PATH; %s", program, remedy)

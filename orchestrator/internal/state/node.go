@@ -43,7 +43,12 @@ func (f Folder) Claim() (*Claim, error) {
 	_ = os.Remove(f.path(socketName)) // A killed node leaves it behind.
 	var listener *net.UnixListener
 	err = f.withSocketAddress(func(address *net.UnixAddr) (err error) {
-		listener, err = net.ListenUnix("unix", address)
+		if listener, err = net.ListenUnix("unix", address); err != nil {
+			return err
+		}
+		if err = os.Chmod(address.Name, 0o600); err != nil {
+			listener.Close()
+		}
 		return err
 	})
 	if err != nil {
