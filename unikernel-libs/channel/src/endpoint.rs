@@ -234,6 +234,7 @@ impl<'a> Endpoint<'a> {
         self.window_budget += stream.window - INITIAL_CREDIT;
         if let Some(link) = &mut self.links[stream.link] {
             link.held -= stream.held;
+            link.open_requests -= usize::from(!id.is_call());
         }
         Some(stream.tag)
     }

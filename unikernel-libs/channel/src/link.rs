@@ -28,6 +28,7 @@ pub(crate) struct Link<'a> {
     pub requests: Vec<StreamId>,
     /// Bytes of the peer's open requests that have been delivered and not consumed.
     pub held: usize,
+    pub open_requests: usize,
     /// Frames that wait for room in the ring.
     backlog: VecDeque<u64>,
     stalled: bool,
@@ -45,6 +46,7 @@ impl<'a> Link<'a> {
             health: Health::Open,
             requests: Vec::new(),
             held: 0,
+            open_requests: 0,
             backlog: VecDeque::new(),
             stalled: false,
             sent: 0,

@@ -1,7 +1,7 @@
 //! What an endpoint receives: frames are checked against their stream and become events.
 
 use crate::frame::{Frame, Kind};
-use crate::link::Health;
+use crate::link::{Health, Link};
 use crate::stream::{Phase, Stream};
 use crate::{Chain, Endpoint, Limits, Reason, Scratch, StreamId};
 use sure_abi::MAX_CHUNK;
@@ -178,8 +178,11 @@ impl<'a> Endpoint<'a> {
     fn open_request(&mut self, link: usize, frame: &Frame) -> Option<StreamId> {
         let deadline = self.now.saturating_add(frame.value);
         let stream = Stream { wire: frame.stream, ..Stream::new(link, deadline) };
-        let welcome =
-            self.accepting && !self.link(link).is_congested() && self.link(link).held <= self.intake;
+        let &mut Link { held, open_requests, .. } = self.link(link);
+        let welcome = self.accepting
+            && held <= self.intake
+            && self.streams[0].has_room_beside(open_requests)
+            && !self.link(link).is_congested();
         let Some(id) = welcome.then(|| self.streams[0].insert(stream)).flatten().map(|stream| stream.id)
         else {
             self.link(link).send(&Frame::new(Kind::Reset, false, frame.stream, Reason::NotStarted as u64));
@@ -187,7 +190,8 @@ impl<'a> Endpoint<'a> {
         };
         self.next_deadline = self.next_deadline.min(deadline);
         let index = StreamId::from_number(frame.stream).index();
-        let requests = &mut self.link(link).requests;
+        let Link { requests, open_requests, .. } = self.link(link);
+        *open_requests += 1;
         if requests.len() <= index {
             requests.resize(index + 1, StreamId::NONE);
         }

@@ -146,6 +146,14 @@ impl Streams {
         self.vacant.push(id);
     }
 
+    /// Whether a peer that has `open` entries may have another. In the last quarter, none gets more than is
+    /// left, so that no peer can shut out the rest.
+    #[inline]
+    pub fn has_room_beside(&self, open: usize) -> bool {
+        let left = self.limit - self.len();
+        left > self.limit / 4 || open < left
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Stream> {
         self.entries.iter().filter(|stream| stream.id != StreamId::NONE)
     }

@@ -152,3 +152,19 @@ fn a_caller_past_the_intake_is_refused_and_others_are_not() {
     call(&mut greedy, callee.me(), b"", true).unwrap();
     assert!(matches!(domain.deliver_one(&mut greedy, &mut callee).what, Sort::Request { .. }));
 }
+
+#[test]
+fn no_callers_can_take_all_of_a_callees_requests() {
+    let memory = PrivateMemory::default();
+    let mut domain = Domain::new(&memory);
+    let mut callee = domain.admit(1, sure_channel::Limits { calls: 0, requests: 64 });
+    let taken = [2, 3, 4].map(|slot| {
+        let mut caller = domain.admit(slot, LIMITS);
+        domain.connect(&mut caller, &mut callee);
+        for _ in 0..64 {
+            call(&mut caller, callee.me(), b"", true).unwrap();
+        }
+        domain.deliver(&mut caller, &mut callee).len()
+    });
+    assert_eq!(taken, [48, 8, 4]);
+}
