@@ -107,8 +107,8 @@ mod tests {
     #[test]
     fn blocks_are_reused_and_keep_their_bytes_as_they_grow_and_shrink() {
         super::cache_on_this_thread();
-        let first = Box::new([1_u8; 40]).as_ptr();
-        assert_eq!(Box::new([2_u8; 48]).as_ptr(), first);
+        let place_of = |len: usize| std::hint::black_box(Vec::<u8>::with_capacity(len)).as_ptr();
+        assert_eq!(place_of(40), place_of(48));
 
         let mut vectors = vec![Vec::new(); 8];
         for len in (0..3000).chain((0..3000).rev()) {

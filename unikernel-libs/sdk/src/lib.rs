@@ -44,3 +44,8 @@ pub use response::{IntoResponse, Response};
 pub use server::serve;
 pub use task::{Task, spawn, unblock};
 pub use time::{now, sleep};
+
+/// Compiles the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/writing-a-function.md")]
+struct Manual;
