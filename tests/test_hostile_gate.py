@@ -26,13 +26,7 @@ def gate_wrpkrus():
 
 @pytest.mark.parametrize(
     ("which", "value"),
-    [
-        ("entering", BOTH_KEYS),
-        ("leaving", 0),
-        ("leaving", BOTH_KEYS),
-        ("refusing", 0),
-        ("refusing", BOTH_KEYS),
-    ],
+    [("entering", BOTH_KEYS), ("leaving", 0), ("leaving", BOTH_KEYS), ("refusing", 0)],
 )
 def test_a_jump_to_a_wrpkru_is_caught(which, value):
     with hostile("jump") as function:

@@ -12,7 +12,6 @@ from typing import Any
 from .cli import ROOT, SURE, build
 from .manifest import service
 from .node import Node
-from .wait import wait_until
 
 RUNTIME = SURE.parent.parent / "libexec/sure/sure-runtime"
 HOST = "hostile.default.localhost"
@@ -59,12 +58,13 @@ class Hostile:
         """The program's instance ends, and these are its logs."""
         response = self.node.request(HOST, "".join(f"/{number}" for number in numbers) or "/")
         assert response.status == 502, response.text
-        return wait_until(lambda: "starting another" in self.node.output() and self.node.logs("hostile"))
+        self.node.wait_for_output("starting another")
+        return self.node.logs("hostile")
 
 
 @contextlib.contextmanager
 def hostile(name: str, *others: str, **settings: Any) -> Iterator[Hostile]:
-    """Afterwards, the same instance of the neighbour must still serve, unless the test has stopped the node."""
+    """Afterwards the neighbour's same instance must serve, unless the test has stopped the node."""
     build("apps/probe")
     image = build_c(ROOT / f"tests/hostile/{name}.c")
     with Node(service("hostile", image=image, **settings), service("probe"), *others) as node:
