@@ -26,3 +26,23 @@ func TestAProcessThatWorkedRestartsAtOnce(t *testing.T) {
 		t.Fatalf("the next series starts with %v", wait)
 	}
 }
+
+func TestKillsFromOutsideCostNoWaitUnlessNoneGetsReady(t *testing.T) {
+	var b Backoff
+	for round := range 20 {
+		for range excusedStarts {
+			if !b.Excuses(false) {
+				t.Fatalf("round %d: a kill during the start counts as a failure", round)
+			}
+		}
+		if b.Excuses(false) {
+			t.Fatalf("round %d: there is no end to the excuses", round)
+		}
+		if wait := b.After(0); wait != 0 {
+			t.Fatalf("round %d: an earlier series goes on, with %v", round, wait)
+		}
+		if !b.Excuses(true) {
+			t.Fatalf("round %d: the kill of a ready process counts as a failure", round)
+		}
+	}
+}

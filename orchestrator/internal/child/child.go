@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,8 @@ type Process struct {
 	process *os.Process
 	done    chan struct{}
 	status  syscall.WaitStatus
+	// Kill was called before the process was reaped.
+	killed atomic.Bool
 }
 
 // Start runs argv, whose first word is a path. Its standard output and error are copied to output.
@@ -93,7 +96,19 @@ func (p *Process) PID() int { return p.process.Pid }
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Kill does not wait, and does nothing to a process that has ended.
-func (p *Process) Kill() { _ = p.process.Kill() }
+func (p *Process) Kill() {
+	select {
+	case <-p.done:
+	default:
+		p.killed.Store(true)
+		_ = p.process.Kill()
+	}
+}
+
+// KilledFromOutside tells whether someone else sent it SIGKILL. It is valid after Done.
+func (p *Process) KilledFromOutside() bool {
+	return p.status.Signaled() && p.status.Signal() == syscall.SIGKILL && !p.killed.Load()
+}
 
 // ExitCode is -1 after a signal. It is valid after Done.
 func (p *Process) ExitCode() int { return p.status.ExitStatus() }

@@ -25,6 +25,7 @@ type daemon struct {
 	notices  *bufio.Scanner
 	output   *logs.Splitter
 	sequence uint64
+	answered bool
 }
 
 // startDaemon passes descriptor as the process's descriptor 4. Its output goes to say.
@@ -54,6 +55,11 @@ var (
 	errGone = errors.New("hung up")
 )
 
+// killedError is the end of a daemon that was killed from outside.
+type killedError struct{ hadAnswered bool }
+
+func (killedError) Error() string { return "was killed by SIGKILL" }
+
 // ask sends a command that bears the last sequence number, and waits for its answer. After an error, all
 // that is left to do is to stop the daemon.
 func (d *daemon) ask(ctx context.Context, command any, descriptors ...int) (notice wire.HostNotice, _ error) {
@@ -69,6 +75,7 @@ func (d *daemon) ask(ctx context.Context, command any, descriptors ...int) (noti
 	if json.Unmarshal(d.notices.Bytes(), &notice) != nil || !notice.Answers(d.sequence) {
 		return notice, fmt.Errorf("gave the wrong answer %.100q", d.notices.Bytes())
 	}
+	d.answered = true
 	return notice, nil
 }
 
@@ -93,10 +100,13 @@ func (d *daemon) stop(cause error) error {
 	<-d.Done()
 	d.conn.Close()
 	d.output.Flush()
-	if cause == errGone {
-		return errors.New(d.Ending())
+	switch {
+	case cause != errGone:
+		return cause
+	case d.KilledFromOutside():
+		return killedError{hadAnswered: d.answered}
 	}
-	return cause
+	return errors.New(d.Ending())
 }
 
 // supervise calls run again and again until ctx ends. run returns why its process is no more.
@@ -109,6 +119,9 @@ func supervise(ctx context.Context, say func(line string), run func() error) {
 			return
 		}
 		say(fmt.Sprintf("%v; starting another", err))
+		if killed := (killedError{}); errors.As(err, &killed) && failures.Excuses(killed.hadAnswered) {
+			continue
+		}
 		if !awake.Sleep(ctx, failures.After(time.Since(started))) {
 			return
 		}

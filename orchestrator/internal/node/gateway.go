@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -42,8 +43,13 @@ func (g *gateway) direct() error {
 	// Routes still matter while it drains: a call in flight may be waiting for an instance.
 	draining := n.accepting.Done()
 	err := n.gatewayRoutes.apply(func() error { return g.update(ctx) })
+	ping := time.NewTimer(untilPing())
+	defer ping.Stop()
 	for err == nil {
 		select {
+		case <-ping.C:
+			_, err = g.ask(ctx, wire.GatewayCommand{Ping: &wire.Sequenced{Sequence: g.nextSequence()}})
+			ping.Reset(untilPing())
 		case <-n.gatewayRoutes.pending:
 			err = n.gatewayRoutes.apply(func() error { return g.update(ctx) })
 		case <-draining:

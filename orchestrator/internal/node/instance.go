@@ -21,6 +21,8 @@ type outcome struct {
 	ending   string
 	readyAt  time.Time // Zero if it never was.
 	lastSaid logs.Tail
+	// Its end says nothing about the function.
+	killedFromOutside bool
 }
 
 // keepInstance keeps one instance of s running until the node stops.
@@ -40,9 +42,14 @@ func (n *Node) keepInstance(s *service) {
 		if n.serving.Err() != nil {
 			return
 		}
-		n.report(s, name, &result)
+		wasReady := !result.readyAt.IsZero()
+		excused := result.killedFromOutside && failures.Excuses(wasReady)
+		n.report(s, name, &result, !wasReady && !excused)
+		if excused {
+			continue
+		}
 		var worked time.Duration
-		if !result.readyAt.IsZero() {
+		if wasReady {
 			worked = time.Since(result.readyAt)
 		}
 		awake.Sleep(n.serving, failures.After(worked))
@@ -50,15 +57,15 @@ func (n *Node) keepInstance(s *service) {
 }
 
 // report tells the operator of an instance's end. A failure to start is told once, however often it repeats.
-func (n *Node) report(s *service, name string, result *outcome) {
-	wasReady, news := !result.readyAt.IsZero(), false
+func (n *Node) report(s *service, name string, result *outcome, failedToStart bool) {
+	news := false
 	n.change(s.domain, func() {
 		s.restarts++
-		if !wasReady {
+		if failedToStart {
 			news, s.failure = s.failure != result.ending, result.ending
 		}
 	})
-	if wasReady {
+	if !failedToStart {
 		n.sayf("%s/%s: the instance %s %s; starting another", s.Namespace, s.Name, name, result.ending)
 	} else if news {
 		output := "It printed nothing."
@@ -110,7 +117,7 @@ func (n *Node) runInstance(s *service, name string, result *outcome) error {
 		machine.Kill("was killed, since the node could wait no longer for it to finish")
 		<-machine.Done()
 	}
-	result.ending = machine.Ending()
+	result.ending, result.killedFromOutside = machine.Ending(), machine.KilledFromOutside()
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -204,6 +211,9 @@ func (n *Node) admit(life context.Context, s *service, i *instance) {
 
 var epoch = time.Now()
 
+// untilPing makes all pings go out at the same moments: waking this process costs more than a ping.
+func untilPing() time.Duration { return pingInterval - time.Since(epoch)%pingInterval }
+
 // watch pings a VM, which also sets its clock, and kills it if it freezes. It returns when life ends.
 func watch(life context.Context, machine *vm.VM) {
 	for {
@@ -212,8 +222,7 @@ func watch(life context.Context, machine *vm.VM) {
 			machine.Kill("was killed, since it " + errFrozen.Error())
 		}
 		cancel()
-		// All pings go out at the same moments: waking this process costs more than a ping.
-		if !awake.Sleep(life, pingInterval-time.Since(epoch)%pingInterval) {
+		if !awake.Sleep(life, untilPing()) {
 			return
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -152,8 +153,14 @@ func (p *pool) direct(ctx context.Context, keeper *daemon) error {
 		return *notice.Usage, nil
 	}
 	err := p.peers.apply(sendPeers)
+	ping := time.NewTimer(untilPing())
+	defer ping.Stop()
 	for err == nil {
 		select {
+		case <-ping.C:
+			// The list does as a ping, and makes the keeper and the peers repair what garbage has undone.
+			err = p.peers.apply(sendPeers)
+			ping.Reset(untilPing())
 		case <-p.peers.pending:
 			err = p.peers.apply(sendPeers)
 		case answer := <-p.usages:

@@ -250,6 +250,9 @@ func (v *VM) Ending() string {
 	return v.ending
 }
 
+// KilledFromOutside is valid after Done.
+func (v *VM) KilledFromOutside() bool { return v.process.KilledFromOutside() }
+
 func (v *VM) PID() int { return v.process.PID() }
 
 // Loaded is closed when the guest has booted and copied its executable.

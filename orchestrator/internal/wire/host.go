@@ -15,6 +15,7 @@ type Peers struct {
 type GatewayCommand struct {
 	Attach *Attach        `json:"attach,omitempty"`
 	Routes *GatewayRoutes `json:"routes,omitempty"`
+	Ping   *Sequenced     `json:"ping,omitempty"`
 	Drain  *Empty         `json:"drain,omitempty"`
 }
 

@@ -316,6 +316,9 @@ impl<'a> Endpoint<'a> {
         for link in self.links.iter_mut().flatten().filter(|link| link.health == Health::Open) {
             if link.end.as_ref().map_or(!self.pool.is_live(link.peer), |end| end.is_closing()) {
                 link.health = Health::Closing;
+            } else if link.end.is_none() {
+                // Garbage may have erased the wish. The keeper's next pass finds it again.
+                self.pool.wish_for_link(self.me, link.peer);
             }
         }
     }

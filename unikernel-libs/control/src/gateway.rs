@@ -21,6 +21,8 @@ pub enum Command {
         /// The services of every namespace.
         services: Vec<Service>,
     },
+    /// Only asks for an answer.
+    Ping { sequence: u64 },
     /// Stop accepting, finish the requests in flight, then exit.
     Drain {},
 }

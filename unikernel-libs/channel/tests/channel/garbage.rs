@@ -65,6 +65,20 @@ fn the_keeper_repairs_a_garbled_occupant() {
 }
 
 #[test]
+fn an_erased_wish_is_made_again() {
+    let memory = PrivateMemory::default();
+    let mut domain = Domain::new(&memory);
+    let (mut caller, mut callee) = (domain.admit(1, LIMITS), domain.admit(2, LIMITS));
+    call(&mut caller, callee.me(), b"", true).unwrap();
+    memory.scribble(layout::wish(1, 2), 0);
+    for _ in 0..2 {
+        domain.restart_keeper();
+        assert!(domain.turn(&mut caller).is_empty());
+    }
+    assert!(matches!(domain.deliver_one(&mut caller, &mut callee).what, Sort::Request { .. }));
+}
+
+#[test]
 fn a_head_past_the_limit_reaches_no_owner() {
     let memory = PrivateMemory::default();
     let mut domain = Domain::new(&memory);

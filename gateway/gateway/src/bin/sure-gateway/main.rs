@@ -117,6 +117,7 @@ impl Server {
                     self.listener.open();
                     self.control.send(&Notice::Applied { sequence })?;
                 }
+                Command::Ping { sequence } => self.control.send(&Notice::Applied { sequence })?,
                 Command::Drain {} => {
                     self.listener.close(&self.epoll)?;
                     self.gateway.drain();
