@@ -6,8 +6,11 @@ VENV := build/venv
 # The guest kernel gets Cargo runs of its own, or it would share its dependencies' `std` features.
 KERNEL := sure-platform-qemu
 FUNCTION_WORKSPACES := apps tests/functions
+SOAK_SECONDS ?= 300
+SOAK_CASES ?= 20000
+SOAK_SEED ?= $(shell date +%s)
 
-.PHONY: build run test bench lint lint-rust lint-go lint-python test-rust test-go test-system clean
+.PHONY: build run test soak bench lint lint-rust lint-go lint-python test-rust test-go test-system clean
 .PHONY: build-tools run-tools lint-tools test-tools bench-tools venv
 # Each tool uses every core already, and two package managers must not run at once.
 .NOTPARALLEL:
@@ -58,6 +61,12 @@ test-go: build-tools
 
 test-system: test-tools venv build
 	$(VENV)/bin/pytest $(FLAGS)
+
+# The long form of the tests. Each fuzz target runs for SOAK_SECONDS, and property tests take new cases.
+soak: test-tools venv build
+	scripts/fuzz $(SOAK_SECONDS)
+	PROPTEST_CASES=$(SOAK_CASES) PROPTEST_RNG_SEED=$(SOAK_SEED) cargo test --locked --workspace --exclude $(KERNEL)
+	$(VENV)/bin/pytest -m soak $(FLAGS)
 
 build-tools run-tools lint-tools test-tools bench-tools:
 	@scripts/prepare $(@:-tools=)

@@ -8,7 +8,7 @@ use core::convert::Infallible;
 use sure_control::instance::{Command, Notice};
 use sure_linux::{Clock, Exit, Process, World};
 use sure_platform::{Platform, Trap};
-use sure_sched::Wait;
+use sure_sched::{SLICE, Wait};
 
 /// The longest that a function which never crosses the gate holds off the sidecar, in nanoseconds. A timer
 /// interrupt is dear under emulation, and deadlines and other threads have alarms of their own.
@@ -151,10 +151,13 @@ impl<'a, P: Platform> Instance<'a, P> {
     /// Runs the chosen thread until it comes back. True if messages may have to move.
     #[inline]
     fn run_thread(&mut self) -> Result<bool, Exit> {
+        let mut longest_run = TICK;
         // The thread that waits for events should not have to wait for the next tick as well.
         if self.process.threads.has_waiter(Wait::Events) && !self.mesh.endpoint.prepare_to_sleep() {
             self.now = self.platform.now();
             self.move_messages();
+            // Either it is ready now, behind this thread, or it still waits and no doorbell will ring.
+            longest_run = SLICE;
         }
         let clock = self.clock();
         let thread = self.process.threads.current();
@@ -176,7 +179,7 @@ impl<'a, P: Platform> Instance<'a, P> {
                 clock,
             })?;
         }
-        self.platform.set_alarm(self.next_alarm().min(self.now + TICK));
+        self.platform.set_alarm(self.next_alarm().min(self.now + longest_run));
         let trap = self.platform.run(&mut self.process.threads.current().context);
         self.now = self.platform.now();
         match trap {

@@ -26,19 +26,24 @@ use sure_pool::Peer;
 const REFUSED: i32 = 126;
 
 pub fn run(mut platform: impl Platform) -> ! {
+    serve(&mut platform);
+    platform.power_off()
+}
+
+/// Serves one function, until the node has been told of its end.
+pub fn serve(platform: &mut impl Platform) {
     let mut node = Node::new(platform.control_pipes());
-    let Exit { code, reason } = match start(&mut platform, &mut node) {
+    let Exit { code, reason } = match start(platform, &mut node) {
         Ok((process, mesh, unix_offset)) => {
-            Instance::new(&mut platform, &mut node, process, mesh, unix_offset).serve()
+            Instance::new(platform, &mut node, process, mesh, unix_offset).serve()
         }
         Err(exit) => exit,
     };
     node.tell(&Notice::Exit { code, reason });
-    while !node.flush(&mut platform) {
+    while !node.flush(platform) {
         platform.idle();
         platform.take_interrupts();
     }
-    platform.power_off()
 }
 
 fn refuse(reason: impl ToString) -> Exit {

@@ -1,0 +1,60 @@
+//! Fuzz targets for what SURE parses itself. Each takes any bytes, and panics if a promise is broken.
+//!
+//! `cargo test` gives each a fixed series of samples. With the feature `guided` this is a libFuzzer
+//! program, which `scripts/fuzz` builds and runs. Without it, it repeats inputs: `sure-fuzz TARGET FILE...`.
+#![cfg_attr(feature = "guided", no_main)]
+
+/// The channel's own test rig. Its seeded runs are among the channel's tests.
+#[allow(dead_code, reason = "the channel's tests use the rest")]
+#[path = "../../unikernel-libs/channel/tests/channel/support"]
+mod channel {
+    pub mod actor;
+    pub mod domain;
+    pub mod script;
+    pub mod world;
+}
+mod elf;
+mod gate;
+#[cfg_attr(not(feature = "guided"), allow(dead_code, reason = "compiled anyway, so that it is linted"))]
+mod guided;
+mod http;
+mod memory;
+mod sample;
+mod script;
+
+use sample::Random;
+use std::collections::BTreeSet;
+
+/// The notable things that an input made happen, by which tests tell that their samples get deep.
+type Reached = BTreeSet<String>;
+
+struct Target {
+    run: fn(&[u8]) -> Reached,
+    /// Makes an input that is likely to get past the first checks.
+    sample: fn(&mut Random) -> Vec<u8>,
+}
+
+impl Target {
+    fn named(name: &str) -> Self {
+        let descriptors = |script: &[u8]| {
+            channel::script::run_with_garbage(script);
+            Reached::new()
+        };
+        match name {
+            "gate" => Self { run: gate::run, sample: Random::script },
+            "descriptors" => Self { run: descriptors, sample: Random::script },
+            "elf" => Self { run: elf::run, sample: elf::sample },
+            "http" => Self { run: http::run, sample: http::sample },
+            _ => panic!("the targets are gate, descriptors, elf and http"),
+        }
+    }
+}
+
+#[cfg(not(feature = "guided"))]
+fn main() {
+    let mut args = std::env::args().skip(1);
+    let target = Target::named(&args.next().unwrap_or_default());
+    for path in args {
+        println!("{path}: {:?}", (target.run)(&std::fs::read(&path).expect("the input is readable")));
+    }
+}
