@@ -39,6 +39,8 @@ sure_gate_trapped:
     mov esi, {TRAP}
     mov rcx, [rip + {current}]
     mov qword ptr [rcx + {IN_CALL}], 0
+    // The nucleus has saved the x87 registers. The next thread may return from a call, and needs them empty.
+    fninit
 .Lsave_bases:
     rdfsbase rax
     mov [rcx + {FS_BASE}], rax

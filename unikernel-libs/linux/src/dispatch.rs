@@ -74,6 +74,8 @@ impl Process {
             Sysno::kill => self.kill(a, None, b),
             Sysno::tkill => self.kill(PID.into(), Some(a), b),
             Sysno::tgkill => self.kill(a, Some(b), c),
+            Sysno::rt_sigqueueinfo => self.sigqueue(memory, a, None, b, c),
+            Sysno::rt_tgsigqueueinfo => self.sigqueue(memory, a, Some(b), c, d),
             Sysno::alarm => Ok(self.timers.alarm(clock, a)),
             Sysno::setitimer => self.timers.setitimer(memory, clock, a, b, c),
             Sysno::getitimer => self.timers.setitimer(memory, clock, a, 0, b),

@@ -47,7 +47,7 @@ impl Process {
             Fault::Instruction => (SIGILL, ILL_ILLOPN, rip, "invalid instruction".into()),
             Fault::Divide => (SIGFPE, FPE_INTDIV, rip, "division by zero, or its overflow".into()),
             Fault::FloatingPoint => (SIGFPE, FPE_FLTINV, rip, "floating-point exception".into()),
-            Fault::Breakpoint => (SIGTRAP, TRAP_BRKPT, rip, "breakpoint".into()),
+            Fault::Breakpoint => (SIGTRAP, SI_KERNEL, 0, "breakpoint".into()),
         };
         let blocked = self.threads.current().signals.mask & bit(signal) != 0;
         if !blocked && self.enter_handler(memory, signal, Cause { code: code as i32, detail: [address, 0] }) {

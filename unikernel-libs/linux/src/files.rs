@@ -13,7 +13,6 @@ pub const MAX_DESCRIPTORS: usize = 1024;
 /// The most that one call writes. The caller is told, and writes the rest.
 const MAX_WRITE: usize = 32 << 10;
 const MAX_VECTORS: u64 = 1024;
-const SYSCALL_LEN: u64 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum File {
@@ -144,11 +143,9 @@ impl Process {
         }
         match world.console.write(file == File::Stderr, &bytes) {
             0 => {
-                // It makes the same call again when it wakes.
-                let context = &mut self.threads.current().context;
-                context.rip = context.rip.wrapping_sub(SYSCALL_LEN);
+                let number = self.threads.current().repeat_call(call);
                 self.threads.block(Wait::Output, u64::MAX);
-                Ok(call.id() as u64)
+                Ok(number)
             }
             written => Ok(written as u64),
         }

@@ -12,6 +12,7 @@ mod files;
 mod identity;
 mod loader;
 mod mapping;
+mod pending;
 mod signal;
 mod signal_frame;
 mod threads;
@@ -55,6 +56,15 @@ pub struct Thread {
     /// Where an interrupted sleep says how much was left, or 0.
     time_left: u64,
     signals: signal::ThreadSignals,
+}
+
+impl Thread {
+    /// Has it make its system call again when it next runs. Returns what `rax` must hold for that.
+    fn repeat_call(&mut self, call: syscalls::x86_64::Sysno) -> u64 {
+        const SYSCALL_LEN: u64 = 2;
+        self.context.rip = self.context.rip.wrapping_sub(SYSCALL_LEN);
+        call.id() as u64
+    }
 }
 
 /// What the process is lent for one call.

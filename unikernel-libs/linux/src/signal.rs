@@ -1,13 +1,15 @@
-//! Signals: their actions, masks and sending. One of each number can be pending, real-time ones included.
+//! Signals: their actions, masks and sending.
 
+use crate::pending::Pending;
 use crate::signal_frame::AltStack;
 use crate::time::{read_time, write_time};
-use crate::{Answer, Clock, Errno, Exit, PID, Process, World, write_if_asked};
+use crate::{Answer, Clock, Errno, Exit, PID, Process, Thread, World, write_if_asked};
 use alloc::format;
 use linux_raw_sys::errno::{EAGAIN, EINTR, EINVAL, ESRCH};
 use linux_raw_sys::general::*;
 use sure_platform::Memory;
 use sure_sched::Wait;
+use syscalls::x86_64::Sysno;
 
 const SIGNALS: usize = 64;
 pub const DEFAULT: u64 = 0;
@@ -34,7 +36,7 @@ pub struct Action {
 }
 
 /// The part of a `siginfo_t` that depends on a signal's cause.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Cause {
     pub code: i32,
     pub detail: [u64; 2],
@@ -55,21 +57,15 @@ impl Cause {
 
 pub struct Signals {
     pub actions: [Action; SIGNALS],
-    causes: [Cause; SIGNALS],
     /// Sent to the process, for any thread to take.
-    pending: u64,
+    pending: Pending,
     /// Whether a frame has held AVX registers, so that one may bring them back.
     pub has_avx: bool,
 }
 
 impl Default for Signals {
     fn default() -> Self {
-        Self {
-            actions: [Action::default(); SIGNALS],
-            causes: [Cause::default(); SIGNALS],
-            pending: 0,
-            has_avx: false,
-        }
+        Self { actions: [Action::default(); SIGNALS], pending: Pending::default(), has_avx: false }
     }
 }
 
@@ -79,7 +75,7 @@ pub struct ThreadSignals {
     /// The mask that `sigsuspend` set aside.
     pub suspended_mask: Option<u64>,
     pub alt_stack: AltStack,
-    pending: u64,
+    pending: Pending,
     /// The set that `sigtimedwait` waits for, and where the `siginfo_t` goes.
     awaited: Option<(u64, u64)>,
     /// The end of a sleep that a signal cut short.
@@ -93,10 +89,12 @@ impl Signals {
     }
 
     fn take(&mut self, thread: &mut ThreadSignals, among: u64) -> Option<(u32, Cause)> {
-        let pending = [&mut thread.pending, &mut self.pending].into_iter().find(|set| **set & among != 0)?;
-        let signal = (*pending & among).trailing_zeros() + 1;
-        *pending &= !bit(signal);
-        Some((signal, self.causes[signal as usize - 1]))
+        thread.pending.take(among).or_else(|| self.pending.take(among))
+    }
+
+    #[inline]
+    fn pending_for(&self, thread: &ThreadSignals) -> u64 {
+        thread.pending.set() | self.pending.set()
     }
 }
 
@@ -105,7 +103,7 @@ impl Process {
     #[inline]
     pub fn has_signals(&mut self) -> bool {
         let thread = &self.threads.current().signals;
-        (thread.pending | self.signals.pending) & !thread.mask != 0
+        self.signals.pending_for(thread) & !thread.mask != 0
             || thread.awaited.is_some() | thread.slept_until.is_some() | thread.suspended_mask.is_some()
     }
 
@@ -137,43 +135,61 @@ impl Process {
         }
     }
 
-    /// Sends a signal to the thread `tid`, or to any.
-    pub(crate) fn raise(&mut self, signal: u32, tid: Option<u32>, cause: Cause) {
-        let ignored = self.signals.ignores(signal);
-        let mut taker = None;
-        for (id, thread) in
-            self.threads.threads().filter(|(_, thread)| tid.is_none_or(|tid| tid == thread.tid))
-        {
-            let awaits = thread.signals.awaited.is_some_and(|(set, _)| set & bit(signal) != 0);
-            let open = thread.signals.mask & bit(signal) == 0;
-            if open && ignored && !awaits {
-                return;
-            }
-            let pending = if tid.is_some() { &mut thread.signals.pending } else { &mut self.signals.pending };
-            *pending |= bit(signal);
-            taker = taker.or((open || awaits).then_some(id));
+    /// Sends a signal to the thread `tid`, or to any. False if its queue is full.
+    pub(crate) fn raise(&mut self, signal: u32, tid: Option<u32>, cause: Cause) -> bool {
+        let is_open = |thread: &ThreadSignals| thread.mask & bit(signal) == 0;
+        let awaits = |thread: &ThreadSignals| thread.awaited.is_some_and(|(set, _)| set & bit(signal) != 0);
+        let wants = |thread: &ThreadSignals| is_open(thread) || awaits(thread);
+        let taker = self
+            .threads
+            .threads()
+            .find(|(_, thread)| tid.map_or(wants(&thread.signals), |tid| tid == thread.tid));
+        let Some((id, Thread { signals: thread, .. })) = taker else {
+            return tid.is_some() || self.signals.pending.add(signal, cause);
+        };
+        if is_open(thread) && !awaits(thread) && self.signals.ignores(signal) {
+            return true;
         }
-        self.signals.causes[signal as usize - 1] = cause;
-        if let Some(id) = taker
-            && let Some((wait @ (Wait::Time | Wait::Futex { .. }), until)) = self.threads.interrupt(id)
-        {
+        // The thread whose wait is cut short must be the one to run the handler, so no other may take it first.
+        let (wakes, is_its_own) = (wants(thread), tid.is_some() || is_open(thread));
+        let pending = if is_its_own { &mut thread.pending } else { &mut self.signals.pending };
+        let is_queued = pending.add(signal, cause);
+        if wakes && let Some((wait @ (Wait::Time | Wait::Futex { .. }), until)) = self.threads.interrupt(id) {
+            let restarts = self.signals.actions[signal as usize - 1].flags & u64::from(SA_RESTART) != 0;
             let thread = self.threads.thread(id);
             thread.context.rax = Errno(EINTR).register();
-            thread.signals.slept_until = (wait == Wait::Time).then_some(until);
+            if wait == Wait::Time {
+                thread.signals.slept_until = Some(until);
+            } else if restarts && until == u64::MAX {
+                thread.context.rax = thread.repeat_call(Sysno::futex);
+            }
         }
+        is_queued
     }
 
     pub(crate) fn kill(&mut self, pid: u64, tid: Option<u64>, signal: u64) -> Answer {
+        let code = if tid.is_some() { SI_TKILL } else { SI_USER as i32 };
+        self.send(pid, tid, signal, Cause { code, detail: [u64::from(PID) | crate::loader::NOBODY << 32, 0] })
+    }
+
+    pub(crate) fn sigqueue(
+        &mut self,
+        memory: &mut impl Memory,
+        pid: u64,
+        tid: Option<u64>,
+        signal: u64,
+        info: u64,
+    ) -> Answer {
+        let [_, code, sender, value] = memory.read_words(info)?;
+        self.send(pid, tid, signal, Cause { code: code as i32, detail: [sender, value] })
+    }
+
+    fn send(&mut self, pid: u64, tid: Option<u64>, signal: u64, cause: Cause) -> Answer {
         let tid = tid.map(|tid| tid as u32);
         let exists = matches!(pid as u32, 0 | PID)
             && self.threads.threads().any(|(_, thread)| tid.is_none_or(|tid| tid == thread.tid));
-        if exists && signal as u32 != 0 {
-            let code = if tid.is_some() { SI_TKILL } else { SI_USER as i32 };
-            self.raise(
-                checked(signal)?,
-                tid,
-                Cause { code, detail: [u64::from(PID) | crate::loader::NOBODY << 32, 0] },
-            );
+        if exists && signal as u32 != 0 && !self.raise(checked(signal)?, tid, cause) {
+            return Err(Errno(EAGAIN));
         }
         exists.then_some(0).ok_or(Errno(ESRCH))
     }
@@ -188,6 +204,10 @@ impl Process {
                 return Err(Errno(EINVAL));
             }
             *action = Action { handler, flags, restorer, mask: mask & !UNBLOCKABLE };
+            if self.signals.ignores(signal) {
+                self.signals.pending.discard(bit(signal));
+                self.threads.threads().for_each(|(_, thread)| thread.signals.pending.discard(bit(signal)));
+            }
         }
         write_if_asked(memory, old, &before)
     }
@@ -209,7 +229,7 @@ impl Process {
     }
 
     pub(crate) fn sigpending(&mut self, memory: &mut impl Memory, address: u64) -> Answer {
-        memory.write_words(address, &[self.threads.current().signals.pending | self.signals.pending])?;
+        memory.write_words(address, &[self.signals.pending_for(&self.threads.current().signals)])?;
         Ok(0)
     }
 
@@ -217,12 +237,17 @@ impl Process {
         let [mask] = memory.read_words(address)?;
         let thread = &mut self.threads.current().signals;
         thread.suspended_mask = Some(core::mem::replace(&mut thread.mask, mask & !UNBLOCKABLE));
+        // Only a handler ends the wait.
+        let ignored =
+            (1..=SIGNALS as u32).filter(|signal| self.signals.ignores(*signal)).map(bit).sum::<u64>();
+        thread.pending.discard(ignored & !mask);
+        self.signals.pending.discard(ignored & !mask);
         self.pause()
     }
 
     pub(crate) fn pause(&mut self) -> Answer {
         let thread = &self.threads.current().signals;
-        if (thread.pending | self.signals.pending) & !thread.mask == 0 {
+        if self.signals.pending_for(thread) & !thread.mask == 0 {
             self.wait_until(u64::MAX, 0);
         }
         Err(Errno(EINTR))
@@ -241,7 +266,7 @@ impl Process {
             if timeout == 0 { u64::MAX } else { clock.now.saturating_add(read_time(memory, timeout, 1)?) };
         let thread = &mut self.threads.current().signals;
         thread.awaited = Some((set, info));
-        if (thread.pending | self.signals.pending) & set == 0 {
+        if self.signals.pending_for(thread) & set == 0 {
             self.wait_until(until, 0);
         }
         Err(Errno(EAGAIN))

@@ -3,7 +3,7 @@
 //! The function can edit it, so it holds only what the function could set for itself: no PKRU and no
 //! segment. The platform strips privileged flags when the thread resumes.
 
-use crate::signal::{Action, Cause, DEFAULT, IGNORE, UNBLOCKABLE, bit};
+use crate::signal::{Cause, DEFAULT, IGNORE, UNBLOCKABLE, bit};
 use crate::{Answer, Errno, Exit, Process, write_if_asked};
 use linux_raw_sys::errno::{EINVAL, ENOMEM, EPERM};
 use linux_raw_sys::general::*;
@@ -109,7 +109,7 @@ impl Process {
         context.vectors = VectorState::default();
         signals.mask |= action.mask | if has(SA_NODEFER) { 0 } else { bit(signal) };
         if has(SA_RESETHAND) {
-            self.signals.actions[signal as usize - 1] = Action::default();
+            self.signals.actions[signal as usize - 1].handler = DEFAULT;
         }
         true
     }

@@ -102,7 +102,7 @@ impl Timers {
             let (period, first) =
                 (read_time(memory, new, unit)?, read_time(memory, new.wrapping_add(16), unit)?);
             timer.due = if first == 0 { u64::MAX } else { clock.deadline(timer.clock, first, absolute)? };
-            timer.period = period;
+            timer.period = if first == 0 { 0 } else { period };
             self.next_due = self.next_due.min(timer.due);
         }
         if old != 0 {
