@@ -72,3 +72,13 @@ def test_a_vm_maps_only_its_own_namespaces_pool():
         )
     assert [len(files) for files in (own, neighbour, far)] == [2, 2, 2], "a pool and a control region"
     assert (len(own & neighbour), len(own & far)) == (1, 0)
+
+
+def test_one_submission_cannot_keep_the_runtime_zeroing_buffers():
+    with hostile("acquire_flood") as function:
+        assert function.says() == "16, then 1"
+
+
+def test_page_tables_for_moved_memory_count_against_the_limit():
+    with hostile("table_flood", memory="16Mi") as function:
+        assert function.says() == "ok ENOMEM 1"

@@ -187,6 +187,7 @@ impl Memory for AddressSpace {
         // Tables first, so that a shortage cannot leave the move half done.
         let mut ready = true;
         self.tables.update(old.clone(), |tables, page, _| {
+            ready &= tables.frames.bytes_in_use() < self.limit;
             ready = ready && tables.set(moved(page), Entry::default()).is_some();
             tables.get(page)
         });

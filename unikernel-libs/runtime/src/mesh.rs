@@ -22,6 +22,8 @@ pub struct Mesh {
     pub submission: Vec<u8>,
     pub listening: bool,
     draining: bool,
+    /// Bytes of buffers zeroed for the current submission.
+    acquired: usize,
     scratch: Scratch,
     views: Views,
     sidecar: Sidecar,
@@ -46,6 +48,7 @@ impl Mesh {
             submission: Vec::new(),
             listening: false,
             draining: false,
+            acquired: 0,
             scratch: Scratch::default(),
             views: Views::new(),
             sidecar: Sidecar::default(),

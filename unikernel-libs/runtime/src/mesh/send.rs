@@ -9,10 +9,14 @@ use sure_platform::Memory;
 use sure_pool::{Peer, Purpose};
 use sure_sidecar::{Handler, Message, Part};
 
+/// As much as a function may hold. Without a limit, one submission could keep the runtime zeroing for minutes.
+const MAX_ACQUIRED: usize = 16 << 20;
+
 impl Mesh {
     #[inline]
     pub fn submit(&mut self, memory: &mut impl Memory, mut records: &[u8], now: u64) -> Result<(), Misuse> {
         self.endpoint.set_time(now);
+        self.acquired = 0;
         while !records.is_empty() {
             let (record, rest) = Record::split(records).ok_or(Misuse::Record)?;
             self.act_on(memory, &record, now)?;
@@ -151,10 +155,12 @@ impl Mesh {
 
     fn acquire(&mut self, memory: &mut impl Memory, record: &Header) {
         let answer = Header::new(Kind::Acquire, record.stream);
-        let chain = self.endpoint.allocate(record.value as usize, Purpose::Call);
+        let len = Some(record.value as usize).filter(|len| *len <= MAX_ACQUIRED - self.acquired);
+        let chain = len.and_then(|len| self.endpoint.allocate(len, Purpose::Call));
         let Some(chain) = chain.filter(|chain| !chain.is_empty() && self.views.has_room_for(chain)) else {
             return self.inbox.push(answer);
         };
+        self.acquired += chain.len();
         for segment in chain.segments() {
             chain.pool().zero(&segment.buffer, segment.offset, segment.len);
         }
