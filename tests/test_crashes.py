@@ -113,16 +113,16 @@ def test_kills_at_random_moments_cause_only_defined_errors_and_leak_nothing(kill
         wait_until(lambda: [pool["links"] for pool in node.status()["pools"]] == [0, 0], "the links to go")
 
 
-def test_a_frozen_gateway_and_keeper_are_replaced_unprompted():
-    with Node(*services()[:1]) as node:
-        status = node.status()
-        instance = node.request(FRONT, "/anything").json()["instance"]
-        for pid in status["gateways"][0]["pid"], status["pools"][0]["keeper_pid"]:
-            os.kill(pid, signal.SIGSTOP)
-        # `sure status` would put a question to the keeper.
-        node.wait_for_output("^keeper of default: did not answer")
-        node.wait_for_output("^gateway: did not answer")
-        assert node.request(FRONT, "/anything").json()["instance"] == instance
+def test_a_frozen_gateway_or_keeper_is_replaced_unprompted():
+    # Two nodes, since a gateway's replacement would put a question to the keeper. So would `sure status`.
+    with Node(services()[0]) as first, Node(services()[0]) as second:
+        os.kill(first.status()["gateways"][0]["pid"], signal.SIGSTOP)
+        os.kill(second.status()["pools"][0]["keeper_pid"], signal.SIGSTOP)
+        first.wait_for_output("^gateway: did not answer")
+        second.wait_for_output("^keeper of default: did not answer")
+        for node in first, second:
+            assert node.request(FRONT, "/anything").status == 200
+            assert node.status()["services"][0]["restarts"] == 0
 
 
 def scribble(pool, chance):
