@@ -42,6 +42,8 @@ fn main() -> ExitCode {
 fn run() -> Result<()> {
     let Options { view, descriptors, command } = parse(std::env::args_os().skip(1))?;
     privileges::close_descriptors_from(descriptors)?;
+    // QEMU asks for huge pages, each of which turns a guest's first touch into 2 MiB to clear and to keep.
+    rustix::thread::disable_transparent_huge_pages(true)?;
     let means = restrict_files(&view)?;
     privileges::drop_all().map_err(|error| format!("cannot drop capabilities: {error}"))?;
     calls::restrict().map_err(|error| format!("cannot install a seccomp filter: {error}"))?;
