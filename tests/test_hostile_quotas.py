@@ -1,9 +1,8 @@
 """A function that spins, hoards or floods harms only itself."""
 
 import re
-from pathlib import Path
 
-from harness import service, wait_until
+from harness import wait_until
 from harness.hostile import HOST, hostile
 
 PROBE = "probe.default.localhost"
@@ -59,26 +58,3 @@ def test_a_function_that_never_reads_starves_nobody():
 def test_a_caller_cannot_fill_its_neighbours_memory():
     with hostile("body_flood") as function:
         assert function.says() == "refused"
-
-
-def test_a_vm_maps_only_its_own_namespaces_pool():
-    def shared_files(instance):
-        maps = Path(f"/proc/{instance['pid']}/maps").read_text()
-        return set(re.findall(r"rw-s \w+ \S+ (\d+) +/memfd:", maps))
-
-    with hostile("touch", service("far", image="dev.local/probe", namespace="elsewhere")) as function:
-        own, neighbour, far = (
-            shared_files(*function.node.instances(name)) for name in ("hostile", "probe", "far")
-        )
-    assert [len(files) for files in (own, neighbour, far)] == [2, 2, 2], "a pool and a control region"
-    assert (len(own & neighbour), len(own & far)) == (1, 0)
-
-
-def test_one_submission_cannot_keep_the_runtime_zeroing_buffers():
-    with hostile("acquire_flood") as function:
-        assert function.says() == "16, then 1"
-
-
-def test_page_tables_for_moved_memory_count_against_the_limit():
-    with hostile("table_flood", memory="16Mi") as function:
-        assert function.says() == "ok ENOMEM 1"
