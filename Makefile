@@ -5,6 +5,7 @@ LIBEXEC := build/libexec/sure
 VENV := build/venv
 # The guest kernel gets Cargo runs of its own, or it would share its dependencies' `std` features.
 KERNEL := sure-platform-qemu
+LOOM := --locked --profile loom -p sure-pool --test loom
 FUNCTION_WORKSPACES := apps tests/functions
 SOAK_SECONDS ?= 300
 SOAK_CASES ?= 20000
@@ -37,6 +38,8 @@ lint-rust: lint-tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --exclude $(KERNEL) --all-targets -- -D warnings
 	cargo clippy --locked -p $(KERNEL) -- -D warnings
+	cargo clippy --locked -p $(KERNEL) --all-features -- -D warnings
+	RUSTFLAGS='--cfg loom' cargo clippy $(LOOM) -- -D warnings
 	set -e; for workspace in $(FUNCTION_WORKSPACES); do \
 		(cd $$workspace; cargo fmt --check; cargo clippy --locked --workspace --all-targets -- -D warnings); \
 	done
@@ -53,7 +56,7 @@ lint-python: venv
 
 test-rust: build-tools
 	cargo test --locked --workspace --exclude $(KERNEL)
-	RUSTFLAGS='--cfg loom' cargo test --locked --release -p sure-pool --test loom --target-dir $(TARGET)/loom
+	RUSTFLAGS='--cfg loom' cargo test $(LOOM)
 	set -e; for workspace in $(FUNCTION_WORKSPACES); do (cd $$workspace; cargo test --locked --workspace); done
 
 test-go: build-tools

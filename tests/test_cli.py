@@ -88,7 +88,8 @@ def test_a_state_folder_may_be_longer_than_a_socket_address():
 
 def test_doctor_boots_a_guest(state):
     report = sure("doctor", state=state).stdout
-    for line in (r"ok +QEMU", r"ok +TCG", r"(ok|note) +KVM", r"(ok|note) +protection keys", r"ok +Rust"):
+    needed = [f"ok +{subject}" for subject in ("QEMU", "TCG", "Rust", "huge pages", "DPDK")]
+    for line in (*needed, r"(ok|note) +KVM", r"(ok|note) +protection keys"):
         assert re.search(f"^{line} ", report, re.MULTILINE), report
 
 

@@ -1,6 +1,7 @@
 """Two real VMs, with the flags that instances get, race on shared memory."""
 
 import contextlib
+import json
 import os
 import re
 import socket
@@ -19,12 +20,10 @@ def instance_command():
 
 
 def contending_kernel():
-    target = ROOT / "target/contend"
-    package = ["-p", "sure-platform-qemu", "--features", "contend"]
-    subprocess.run(
-        ["cargo", "build", "--release", "--locked", *package, "--target-dir", target], cwd=ROOT, check=True
-    )
-    return target / "release/sure-runtime"
+    command = "cargo build --release --locked -p sure-platform-qemu --features contend --message-format json"
+    output = subprocess.check_output(command.split(), cwd=ROOT, text=True)
+    [kernel] = filter(None, (json.loads(line).get("executable") for line in output.splitlines()))
+    return kernel
 
 
 class Device:
@@ -51,7 +50,7 @@ class Device:
 
 def test_two_vms_lose_no_increment_and_no_wake_up():
     command = instance_command()
-    command[command.index("-kernel") + 1] = str(contending_kernel())
+    command[command.index("-kernel") + 1] = contending_kernel()
     with contextlib.ExitStack() as stack:
         control, pool = Device(stack, 256 << 20), Device(stack, 512 << 20)
         machines = []

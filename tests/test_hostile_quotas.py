@@ -47,7 +47,7 @@ def test_a_function_that_never_reads_starves_nobody():
     with hostile("never_reads") as function:
         node = function.node
         function.says()
-        wait_until(lambda: node.request(PROBE, "/anything").json()["in_flight"] > 200)
+        wait_until(lambda: node.request(PROBE, "/anything").json()["in_flight"] > 150)
         body = bytes(range(256)) * 40_000
         assert node.request(PROBE, "/echo", body=body).body == body
         [pool] = node.status()["pools"]

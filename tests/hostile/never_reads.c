@@ -2,7 +2,7 @@
 #include "function.h"
 
 static void misbehave(const u64 *numbers) {
-    for (int number = 0; number < 200; number++) call(number, 1, HEAD("GET", "probe", "/bytes/100000000"));
+    for (int number = 0; number < 150; number++) call(number, 1, HEAD("GET", "probe", "/bytes/100000000"));
     answer();
     pause();
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 
 	"github.com/spf13/cobra"
@@ -72,11 +73,27 @@ func (d *doctor) examine(ctx context.Context) {
 	} else {
 		d.finding("note", "protection keys", "this host has none, which rules out KVM; TCG emulates and enforces them")
 	}
+	d.examineFastNetworking()
 	if version, err := builder.CheckRust(ctx, "."); err != nil {
 		d.finding("note", "Rust", "only finished executables can be packed: "+err.Error())
 	} else {
 		d.finding("ok", "Rust", version)
 	}
+}
+
+// examineFastNetworking reports on what DPDK uses. A single node needs none of it.
+func (d *doctor) examineFastNetworking() {
+	memory, _ := os.ReadFile("/proc/meminfo")
+	reserved := "none are reserved"
+	if count := regexp.MustCompile(`HugePages_Total: +([1-9]\d*)`).FindSubmatch(memory); count != nil {
+		reserved = string(count[1]) + " are reserved"
+	}
+	d.finding("ok", "huge pages", reserved+", and a node needs none")
+	installed := "not installed"
+	if libraries, _ := filepath.Glob("/usr/lib*/*/librte_eal.so*"); len(libraries) > 0 {
+		installed = "installed"
+	}
+	d.finding("ok", "DPDK", installed+", and a node does not use it: ingress is on the kernel's sockets")
 }
 
 func (d *doctor) examineGuests(ctx context.Context, emulator qemu.QEMU, folder state.Folder) {

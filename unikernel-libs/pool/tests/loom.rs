@@ -1,6 +1,6 @@
 //! The pool's protocols under every order of their threads, on a tiny layout:
 //!
-//!     RUSTFLAGS='--cfg loom' cargo test --release -p sure-pool --test loom
+//!     RUSTFLAGS='--cfg loom' cargo test --profile loom -p sure-pool --test loom
 //!
 //! The keeper always runs on the main thread. It loads a word before it stores to it, and loom then misses
 //! the race with a load of a thread that ran earlier.

@@ -107,7 +107,10 @@ mod tests {
     #[test]
     fn blocks_are_reused_and_keep_their_bytes_as_they_grow_and_shrink() {
         super::cache_on_this_thread();
-        let place_of = |len: usize| std::hint::black_box(Vec::<u8>::with_capacity(len)).as_ptr();
+        let place_of = |len: usize| {
+            let block = std::hint::black_box(Vec::<u8>::with_capacity(len));
+            block.as_ptr().addr()
+        };
         assert_eq!(place_of(40), place_of(48));
 
         let mut vectors = vec![Vec::new(); 8];
