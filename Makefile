@@ -27,7 +27,9 @@ run: run-tools build
 	build/bin/sure build apps/online-boutique
 	exec build/bin/sure up -f apps/online-boutique/service.yaml --default-route boutique/frontend $(FLAGS)
 
-test: test-tools lint test-rust test-go test-system
+# The system tests mostly wait for VMs, so the other checks run beside them.
+test: test-tools venv build
+	@scripts/alongside '$(VENV)/bin/pytest $(FLAGS)' '$(MAKE) --no-print-directory lint test-rust test-go'
 
 bench:
 	bench/run $(FLAGS)
@@ -57,7 +59,7 @@ lint-python: venv
 test-rust: build-tools
 	cargo test --locked --workspace --exclude $(KERNEL)
 	RUSTFLAGS='--cfg loom' cargo test $(LOOM)
-	set -e; for workspace in $(FUNCTION_WORKSPACES); do (cd $$workspace; cargo test --locked --workspace); done
+	cd apps && cargo test --locked --workspace
 
 test-go: build-tools
 	go test -C orchestrator ./...

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 typedef uint64_t u64;
-enum { LISTEN = 1, REQUEST, RESPONSE, DATA, END, RESET, CREDIT, ACQUIRE, RELEASE };
+enum { LISTEN = 1, REQUEST, RESPONSE, DATA, END, RESET, CREDIT, ACQUIRE, RELEASE, DRAIN };
 enum { PAGE = 4096, RW = PROT_READ | PROT_WRITE, RX = PROT_READ | PROT_EXEC };
 #define CALL (1ULL << 63)
 
@@ -57,6 +57,7 @@ static inline Record *next_event(void) {
     }
     Record *event = (Record *)((char *)events + used);
     used += size_of(event);
+    if (event->kind == DRAIN) _exit(0);
     return event;
 }
 

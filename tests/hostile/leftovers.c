@@ -20,7 +20,7 @@ static void misbehave(const u64 *numbers) {
     buffer = acquire(SIZE);
     say(" %d", used(buffer.value, buffer.value + SIZE));
 
-    // The middle of a full buffer goes to this same service. The first call only waits for the link.
+    // The middle of a full buffer goes to this same service. Its head goes first, to wait for the link.
     memset((void *)buffer.value, 'x', SIZE);
     call(0, 0, HEAD("POST", "hostile", "/"));
     await(REQUEST);
@@ -28,4 +28,5 @@ static void misbehave(const u64 *numbers) {
     Record *got = await(DATA);
     u64 start = got->value, end = start + got->body_len;
     say(" %lu %d %d %d", start % PAGE, used(start, end), used(start & -PAGE, start), used(end, (end + PAGE - 1) & -PAGE));
+    submit((Record){RESET, .stream = CALL}, 0);
 }
