@@ -58,3 +58,13 @@ def test_a_function_that_never_reads_starves_nobody():
 def test_a_caller_cannot_fill_its_neighbours_memory():
     with hostile("body_flood") as function:
         assert function.says() == "refused"
+
+
+def test_one_submission_cannot_keep_the_runtime_zeroing_buffers():
+    with hostile("acquire_flood") as function:
+        assert function.says() == "16, then 1"
+
+
+def test_page_tables_for_moved_memory_count_against_the_limit():
+    with hostile("table_flood", memory="16Mi") as function:
+        assert function.says() == "ok ENOMEM 1"

@@ -91,6 +91,7 @@ impl<'a> Allocator<'a> {
         Self { pool, me, cursor: 0, exhausted: false }
     }
 
+    #[cfg_attr(loom, allow(clippy::modulo_one, reason = "the model has one buffer"))]
     pub fn allocate(&mut self, purpose: Purpose) -> Option<Buffer> {
         let slot = self.me.slot().index();
         // Peers start apart, so that they seldom race for a buffer.
