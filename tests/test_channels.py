@@ -21,11 +21,7 @@ def rig_node(*others, **rig):
 def node():
     with rig_node(env={"GREET": "probe"}) as node:
         yield node
-        wait_for_free_pool(node)
-
-
-def wait_for_free_pool(node):
-    wait_until(lambda: all(pool["free"] == pool["buffers"] for pool in node.status()["pools"]), "a free pool")
+        node.wait_for_free_pools()
 
 
 def wait_for_waiting(node, count):
@@ -122,7 +118,7 @@ def test_reading_a_buffer_that_is_gone_faults(path):
         logs = wait_until(lambda: "exited" in (logs := node.logs("rig")) and logs)
         address = re.search(r"read 0, at (0x\w+)", logs)[1]
         assert f"protection key fault: read of {address}," in logs
-        wait_for_free_pool(node)
+        node.wait_for_free_pools()
 
 
 def test_a_full_pool_loses_nothing():
@@ -137,4 +133,4 @@ def test_a_full_pool_loses_nothing():
         assert node.request("probe.default.localhost", "/echo", body=body).body == body
         for _ in range(hoarders):
             assert node.request("hoarder.default.localhost", "/release").text == "256"
-        wait_for_free_pool(node)
+        node.wait_for_free_pools()

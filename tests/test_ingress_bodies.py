@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Node, build, service, wait_until
+from harness import Node, build, service
 from harness.raw_client import RawClient, chunk, head
 
 PROBE = "probe.default.localhost"
@@ -34,7 +34,7 @@ def node():
 @pytest.fixture(autouse=True)
 def every_buffer_comes_back(node):
     yield
-    wait_until(lambda: all(pool["free"] == pool["buffers"] for pool in node.status()["pools"]), "the buffers")
+    node.wait_for_free_pools()
 
 
 def assert_echoed(client, path, size, chunked):

@@ -162,6 +162,14 @@ class Node:
                     files[path] = name[1]
         return files
 
+    def wait_for_free_pools(self) -> None:
+        """A pool whose keeper does not answer has no figures, and does not count as free."""
+
+        def free() -> bool:
+            return all(pool["buffers"] and pool["free"] == pool["buffers"] for pool in self.status()["pools"])
+
+        wait_until(free, "every buffer to be free")
+
     def logs(self, service: str, namespace: str = "default") -> str:
         """`sure logs`."""
         return sure("logs", service, "-n", namespace, state=self.state).stdout
